@@ -1,0 +1,5 @@
+"""The models: V1 energy, the σ circuits, normalization and the lateral rate network."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,43 @@
+"""Array types, and the check that every array from a user passes."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from ksigma.errors import InputError
+
+Floats = NDArray[np.floating]
+Ints = NDArray[np.integer]
+Mask = NDArray[np.bool_]
+Rng = np.random.Generator | np.random.SeedSequence | int | None
+
+MAX_VALUES = 200_000_000
+"""The most pixels in an image, or values in an array."""
+
+
+def check_size(count: int, name: str) -> None:
+    """Refuse a size past `MAX_VALUES`; call it before allocating."""
+    if count > MAX_VALUES:
+        raise InputError(
+            f"{name} has {count:,} values, past the limit of {MAX_VALUES:,}; crop or subsample it"
+        )
+
+
+def finite_array(values: ArrayLike, name: str, *, ndim: int | None = None) -> Floats:
+    """`values` as a non-empty, finite, real array: float32 stays, all else becomes float64."""
+    if np.ma.isMaskedArray(values) and np.ma.getmaskarray(values).any():
+        raise InputError(f"{name} has masked values; fill them in or leave them out")
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} must hold real numbers, not {array.dtype}")
+    if ndim is not None and array.ndim != ndim:
+        raise InputError(f"{name} must have {ndim} dimensions, but has shape {array.shape}")
+    if array.size == 0:
+        raise InputError(f"{name} is empty")
+    check_size(array.size, name)
+    floats: Floats = array if array.dtype == np.float32 else array.astype(np.float64, copy=False)
+    if not np.isfinite(floats).all():
+        nan, infinite = np.isnan(floats).sum(), np.isinf(floats).sum()
+        raise InputError(
+            f"{name} has {nan:,} NaN and {infinite:,} infinite values; fill them in or remove them"
+        )
+    return floats

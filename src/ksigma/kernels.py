@@ -1,0 +1,54 @@
+"""Compile hot loops with numba, and spread them over threads."""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar, cast
+
+import numba
+
+F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def kernel(function: F) -> F:
+    """Compile on first call, cached on disk, without the GIL, in strict IEEE arithmetic."""
+    return _compile(function, fastmath=False)
+
+
+def vector_kernel(function: F) -> F:
+    """A `kernel` whose sums may be reordered and fused, so that they vectorize."""
+    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+
+
+def _compile(function: F, fastmath: set[str] | bool) -> F:
+    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+    try:
+        return cast(F, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # numba found nowhere to write: a read-only install and home
+        return cast(F, numba.njit(**options)(function))
+
+
+def thread_count() -> int:
+    """The threads that kernels may use: `NUMBA_NUM_THREADS`, by default one per core."""
+    return int(numba.config.NUMBA_NUM_THREADS)
+
+
+def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`function` of each item, in order, on `thread_count` threads. Calls must not nest.
+
+    Plain threads stand in for numba's `prange`, whose pools abort when two Python threads
+    enter at once, or after a fork.
+    """
+    jobs = list(items)
+    if len(jobs) == 1 or thread_count() == 1:
+        return [function(job) for job in jobs]
+    return list(_pool(os.getpid()).map(function, jobs))
+
+
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One pool per process: a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(thread_count(), thread_name_prefix="ksigma")
