@@ -24,7 +24,7 @@ def check_size(count: int, name: str) -> None:
 
 def finite_array(values: ArrayLike, name: str, *, ndim: int | None = None) -> Floats:
     """`values` as a non-empty, finite, real array: float32 stays, all else becomes float64."""
-    if np.ma.isMaskedArray(values) and np.ma.getmaskarray(values).any():
+    if isinstance(values, np.ma.MaskedArray) and np.any(values.mask):
         raise InputError(f"{name} has masked values; fill them in or leave them out")
     array = np.asarray(values)
     if array.dtype.kind not in "biuf":
