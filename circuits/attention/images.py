@@ -1,0 +1,128 @@
+"""The normalization model on images, over (orientation, y, x).
+
+The Gabor filters are the stimulation field, so orientation energy is the stimulus drive D. The
+rest is as on a sheet of neurons::
+
+    E = A · Dⁿ        S = E ∗ suppressive field        R = E / (S + σⁿ)
+
+Distances are in pixels, from the top left, and orientations in degrees.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ksigma.arrays import Floats
+from ksigma.circuits.attention.grid import Axis
+from ksigma.circuits.attention.normalization import (
+    Division,
+    Stages,
+    non_negative,
+    stages_from_drive,
+)
+from ksigma.circuits.attention.scene import Attention, check_gain, spotlight
+from ksigma.circuits.attention.surround import orientation_axis, pool_surround
+from ksigma.errors import ParameterError
+from ksigma.parameters import Positive
+
+
+class ImageNormalization(Division):
+    """The pools and constants of the model on images. See `Division` for the other fields.
+
+    Attributes
+    ----------
+    adapt
+        Whether the drive is first divided by its mean, so that `sigma` and the modulated
+        baseline are in units of mean energy and the response ignores the image's contrast.
+    """
+
+    sigma: Positive = 1.0
+    adapt: bool = True
+
+
+class ImageAttention(Attention):
+    """An attention field on an image: `x` is a column, `y` a row, `theta` an orientation."""
+
+    y: float | None = None
+
+
+def normalize_energy(
+    energy: ArrayLike, attention: ArrayLike = 1.0, *, model: ImageNormalization | None = None
+) -> Stages:
+    """Every stage of the model, for the orientation energy of an image.
+
+    Parameters
+    ----------
+    energy
+        As [orientation, y, x], with the orientations evenly spaced over 180°.
+    attention
+        The gain: anything that broadcasts to the energy, such as `image_attention` or a map
+        of the image's shape.
+    model
+        The suppressive field and the constants.
+
+    Returns
+    -------
+    The stages. ``response.sum(axis=0)`` is a map that the threshold circuits take.
+    """
+    model = model or ImageNormalization()
+    drive = non_negative(energy, "energy", ndim=3)
+    mean = drive.mean(dtype=np.float64)
+    if model.adapt and mean > 0:
+        drive = drive / drive.dtype.type(mean)
+    if model.semi_saturation < 1e-30 or model.exponent > 4:  # past the range of float32
+        drive = drive.astype(np.float64)
+    return stages_from_drive(
+        drive, attention, model, lambda values: pool_surround(values, model.suppression)
+    )
+
+
+def image_attention(fields: Sequence[ImageAttention], shape: tuple[int, ...]) -> Floats:
+    """The gain that `fields` give at each [orientation, y, x] of an energy of that `shape`."""
+    try:
+        check_gain(tuple(fields))
+    except ValueError as error:
+        raise ParameterError(str(error)) from None
+    theta = orientation_axis(shape[0])
+    y, x = (Axis(0, 1, count, wraps=False) for count in shape[1:])
+    gain = np.ones(shape, np.float32)
+    for index, field in enumerate(fields):
+        for name, axis, centre in (("x", x, field.x), ("y", y, field.y)):
+            if centre is not None and not axis.covers(centre):
+                raise ParameterError(
+                    f"attention.{index}.{name} ({centre:g}) is outside the image, whose {name} "
+                    f"runs from 0 to {axis.count - 1}"
+                )
+        over_theta, over_space = field.combine(
+            spotlight(theta, theta.points, field.theta, field.feature_width),
+            np.outer(
+                spotlight(y, y.points, field.y, field.width),
+                spotlight(x, x.points, field.x, field.width),
+            ),
+        )
+        for channel, factor in zip(gain, over_theta, strict=True):
+            channel += factor * over_space
+    return np.maximum(gain, 0, out=gain)
+
+
+def map_attention(weights: ArrayLike, *, peak: float = 2.0, width: float = 0.0) -> Floats:
+    """An attention field from a map, such as the salient pixels: 1 at 0, `peak` at its maximum.
+
+    Parameters
+    ----------
+    weights
+        A mask or a non-negative map, as [y, x].
+    peak
+        The gain where the map is greatest.
+    width
+        The standard deviation, in pixels, of a blur applied to the map first.
+    """
+    field = Attention(peak=peak, width=width or 1)  # checks both, by name
+    spread = non_negative(weights, "the attention map", ndim=2)
+    if width:
+        pool = ImageNormalization().suppression.replace(space=field.width)
+        spread = pool_surround(spread[None], pool)[0]
+    top = spread.max()
+    gain: Floats = 1 + (field.peak - 1) * (spread / top if top > 0 else spread)
+    return gain

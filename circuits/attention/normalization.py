@@ -1,0 +1,211 @@
+"""The normalization model of attention, in closed form (Reynolds & Heeger 2009).
+
+Over feature θ and space x::
+
+    D = stimulus ∗ stimulation field + modulated baseline      stimulus drive
+    E = A · Dⁿ                                                 A is the attention field
+    S = E ∗ suppressive field                                  suppressive drive
+    R = E / (S + σⁿ) + unmodulated baseline                    response
+
+The published model has n = 1.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+from pydantic import Field, model_validator
+
+from ksigma.arrays import Floats, finite_array
+from ksigma.circuits.attention.grid import Grid, Width
+from ksigma.errors import InputError
+from ksigma.parameters import NonNegative, Parameters, Positive
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Pool(Parameters):
+    """The standard deviations of a Gaussian field, over `space` and over the `feature`."""
+
+    space: Width
+    feature: Width
+
+
+class Division(Parameters):
+    """What every form of the model does to the stimulus drive.
+
+    Attributes
+    ----------
+    suppression
+        The field over which the suppressive drive is pooled.
+    sigma
+        The semi-saturation constant σ, in the units of the stimulus drive.
+    exponent
+        The power n of the stimulus drive.
+    modulated_baseline, unmodulated_baseline
+        Added to the stimulus drive, where attention scales it, and to the response.
+    """
+
+    suppression: Pool = Pool(space=20, feature=360)
+    sigma: Positive = 1e-6
+    exponent: Annotated[float, Field(gt=0, le=8)] = 1.0
+    modulated_baseline: NonNegative = 0.0
+    unmodulated_baseline: NonNegative = 0.0
+
+    @model_validator(mode="after")
+    def _check_power(self) -> Self:
+        if abs(self.exponent * np.log10(self.sigma)) > 100:
+            raise ValueError("sigma to the power of exponent must lie between 1e-100 and 1e100")
+        return self
+
+    @property
+    def semi_saturation(self) -> float:
+        """σⁿ, the constant in the denominator."""
+        return float(self.sigma**self.exponent)
+
+    def excite(self, drive: Floats, attention: Floats) -> Floats:
+        """The excitatory drive E = A·Dⁿ."""
+        with np.errstate(over="ignore"):
+            excitation = attention * (drive if self.exponent == 1 else drive**self.exponent)
+        if not np.isfinite(excitation.max()):
+            raise InputError("the stimulus drive overflows; scale the stimulus and sigma down")
+        return excitation
+
+    def divide(self, excitation: Floats, suppression: Floats) -> Floats:
+        """The response R = E/(S + σⁿ), with its baseline."""
+        response = suppression + self.semi_saturation
+        np.divide(excitation, response, out=response)
+        if self.unmodulated_baseline:
+            response += self.unmodulated_baseline
+        return response
+
+
+class Normalization(Division):
+    """The pools and constants of the model. The defaults are the published ones.
+
+    Attributes
+    ----------
+    stimulation
+        The receptive field and tuning of each neuron. See `Division` for the rest.
+    """
+
+    stimulation: Pool = Pool(space=5, feature=60)
+
+
+@dataclass(frozen=True)
+class Stages:
+    """Each stage of the model, as [feature, space] or, for an image, [orientation, y, x]."""
+
+    stimulus_drive: Floats
+    attention_field: Floats
+    suppressive_drive: Floats
+    response: Floats
+
+    def plot(self, ax: Axes | None = None, *, stage: str = "response") -> Axes:
+        """Show one stage as a picture; that of an image is averaged over orientation."""
+        from matplotlib import pyplot
+
+        ax = ax or pyplot.subplots()[1]
+        values = getattr(self, stage)
+        if values.ndim == 3:
+            picture = ax.imshow(values.mean(axis=0), cmap="magma")
+        else:
+            picture = ax.imshow(values, cmap="magma", origin="lower", aspect="auto")
+        ax.figure.colorbar(picture, ax=ax, shrink=0.8)
+        ax.set_title(stage.replace("_", " ").capitalize())
+        return ax
+
+
+def normalize(
+    stimulus: ArrayLike,
+    attention: ArrayLike = 1.0,
+    *,
+    model: Normalization | None = None,
+    grid: Grid | None = None,
+) -> Floats:
+    """The population response to a stimulus, under an attention field.
+
+    Parameters
+    ----------
+    stimulus
+        Contrast at each [feature, space]; the published shape is (361, 401).
+    attention
+        The gain at each [feature, space], or anything that broadcasts to it; 1 is neutral.
+    model
+        The pools and constants; by default the published ones.
+    grid
+        The coordinates of the samples. By default they are one unit apart on both axes.
+
+    Returns
+    -------
+    The response at each [feature, space]. `normalization_stages` gives the stages before it.
+
+    Examples
+    --------
+    >>> stimulus = np.zeros((361, 401))
+    >>> stimulus[180, 295:306] = 1.0
+    >>> float(normalize(stimulus)[180, 300].round(1))
+    21.0
+    """
+    return normalization_stages(stimulus, attention, model=model, grid=grid).response
+
+
+def normalization_stages(
+    stimulus: ArrayLike,
+    attention: ArrayLike = 1.0,
+    *,
+    model: Normalization | None = None,
+    grid: Grid | None = None,
+) -> Stages:
+    """Every stage of the model. The parameters are those of `normalize`."""
+    model = model or Normalization()
+    contrast = non_negative(stimulus, "stimulus", ndim=2).astype(np.float64, copy=False)
+    features, positions = contrast.shape
+    grid = grid or Grid(
+        x_min=0, x_max=positions - 1, positions=positions, features=features, period=features
+    )
+    if contrast.shape != (grid.features, grid.positions):
+        raise InputError(
+            f"stimulus has shape {contrast.shape}, but the grid has {grid.features} features and "
+            f"{grid.positions} positions; give it as [feature, space]"
+        )
+    drive = pool_sheet(contrast, model.stimulation, grid)
+    return stages_from_drive(
+        drive, attention, model, lambda values: pool_sheet(values, model.suppression, grid)
+    )
+
+
+def pool_sheet(values: Floats, pool: Pool, grid: Grid) -> Floats:
+    """`values`, as [feature, space], convolved with a Gaussian field."""
+    return grid.x.pool(grid.theta.pool(values.T, pool.feature).T, pool.space)
+
+
+def stages_from_drive(
+    drive: Floats, attention: ArrayLike, model: Division, pool: Callable[[Floats], Floats]
+) -> Stages:
+    """Add the baseline to a stimulus drive, attend to it, `pool` it and divide."""
+    gain = non_negative(attention, "attention").astype(drive.dtype, copy=False)
+    try:
+        gain = np.broadcast_to(gain, drive.shape)
+    except ValueError:
+        raise InputError(
+            f"attention has shape {gain.shape}, which does not match the stimulus's {drive.shape}"
+        ) from None
+    if model.modulated_baseline:
+        drive = drive + model.modulated_baseline
+    excitation = model.excite(drive, gain)
+    suppression = pool(excitation)
+    return Stages(drive, gain, suppression, model.divide(excitation, suppression))
+
+
+def non_negative(values: ArrayLike, name: str, *, ndim: int | None = None) -> Floats:
+    """`values` as a finite array with nothing below zero."""
+    array = finite_array(values, name, ndim=ndim)
+    if array.min() < 0:
+        raise InputError(f"{name} must not be negative, but goes down to {array.min():g}")
+    return array

@@ -1,0 +1,215 @@
+"""One description of stimuli, attention and pools, which drives every form of the model.
+
+With G a Gaussian of peak 1::
+
+    stimulus = contrast · G(x) · G(θ)
+    oval     A = 1 + (peak − 1) · G(x) · G(θ)
+    cross    A = 1 + (peak − 1) · (1 + (peak − 1)·G(x)) · (1 + (peak − 1)·G(θ))
+
+G is 1 along a dimension that is not attended. Stimuli add, and so do the departures of several
+attention fields from 1. Each of these is a profile over θ times a profile over x, and stays so
+under the stimulation field.
+"""
+
+from typing import Annotated, Any, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ksigma.arrays import Floats, check_size
+from ksigma.circuits.attention.grid import REACH, Axis, Grid, Width
+from ksigma.circuits.attention.normalization import Normalization
+from ksigma.parameters import Fraction, NonNegative, Parameters, Positive
+
+Gain = Annotated[float, Field(ge=0, le=1e6)]
+
+
+class Timed(Parameters):
+    """Something whose strength changes in time. Only the circuits see the change.
+
+    Attributes
+    ----------
+    onset, offset
+        When it appears and, if ever, disappears.
+    frequency, depth, phase
+        In between, its strength is 1 + depth·sin(2π·frequency·t + phase), with the frequency
+        in hertz and the phase in degrees. A frequency of 0 is a steady strength of 1.
+    """
+
+    onset: NonNegative = 0.0
+    offset: Positive | None = None
+    frequency: NonNegative = 0.0
+    depth: Fraction = 1.0
+    phase: float = 0.0
+
+    @model_validator(mode="after")
+    def _check_order(self) -> Self:
+        if self.offset is not None and self.offset <= self.onset:
+            raise ValueError(f"offset ({self.offset:g}) must come after onset ({self.onset:g})")
+        return self
+
+    def course(self, time: Floats) -> Floats:
+        """The strength at each time."""
+        shown = (time >= self.onset) & (time < (self.offset or np.inf))
+        wave = np.sin(2 * np.pi * self.frequency * time + np.radians(self.phase))
+        return np.where(shown, 1 + (self.depth if self.frequency else 0) * wave, 0.0)
+
+
+class Stimulus(Timed):
+    """A Gaussian patch of one feature.
+
+    Attributes
+    ----------
+    x, theta
+        Its place and its feature.
+    width, feature_width
+        Its standard deviations over x and θ.
+    contrast
+        Its peak.
+    wrap
+        Whether it continues past the ends of the feature axis. The published stimuli do not,
+        which makes one at θ = 180 weaker than one at 0 by 30%.
+    """
+
+    x: float = 0.0
+    theta: float = 0.0
+    width: Width = 5.0
+    feature_width: Width = 1.0
+    contrast: Gain = 1.0
+    wrap: bool = False
+
+    def drive(self, model: Normalization, grid: Grid, theta: Floats, x: Floats) -> list[Floats]:
+        """The stimulus drive at unit contrast, as its profiles over `theta` and over `x`."""
+        field = model.stimulation
+        return [
+            _blur(grid.theta, self.theta, self.feature_width, field.feature, theta, self.wrap),
+            _blur(grid.x, self.x, self.width, field.space, x, wrap=False),
+        ]
+
+
+class Attention(Timed):
+    """An attention field: on a place, on a feature, or on both.
+
+    Attributes
+    ----------
+    x, theta
+        What is attended. Leave one out to spread attention evenly along that dimension.
+    width, feature_width
+        The field's standard deviations over x and θ.
+    peak
+        The gain at the centre of an oval field; below 1 it lowers the drive.
+    shape
+        An ``oval`` raises the attended feature at the attended place. A ``cross`` also raises
+        that feature everywhere and every feature at that place.
+    """
+
+    x: float | None = None
+    theta: float | None = None
+    width: Width = 30.0
+    feature_width: Width = 60.0
+    peak: Gain = 2.0
+    shape: Literal["oval", "cross"] = "oval"
+
+    def combine(self, over_feature: Floats, over_space: Floats) -> list[Floats]:
+        """The two factors of A − 1, from the Gaussians over the feature and over space."""
+        rise = self.peak - 1
+        if self.shape == "cross":
+            return [rise * (1 + rise * over_feature), 1 + rise * over_space]
+        return [rise * over_feature, over_space]
+
+    def rise(self, grid: Grid, theta: Floats, x: Floats) -> list[Floats]:
+        """A − 1, as its profiles over `theta` and over `x`."""
+        return self.combine(
+            spotlight(grid.theta, theta, self.theta, self.feature_width),
+            spotlight(grid.x, x, self.x, self.width),
+        )
+
+
+def spotlight(axis: Axis, points: Floats, centre: float | None, width: float) -> Floats:
+    """A Gaussian of peak 1 around `centre`, or 1 everywhere if there is none."""
+    return np.ones(len(points)) if centre is None else axis.bump(points - centre, width)
+
+
+def check_gain(fields: tuple[Attention, ...]) -> None:
+    """Refuse attention fields that could together take the gain below zero."""
+    fall = sum(
+        (1 - field.peak) * (1 + field.depth if field.frequency else 1)
+        for field in fields
+        if field.peak < 1
+    )
+    if fall > 1:
+        raise ValueError("attention could take the gain below 0; raise each peak that is under 1")
+
+
+class Scene(Parameters):
+    """Stimuli and attention fields, on a sheet of neurons with given pools.
+
+    Examples
+    --------
+    >>> scene = Scene(stimuli=[Stimulus(x=100)], attention=[Attention(x=100, width=30)])
+    >>> scene.attend().attention
+    ()
+    """
+
+    stimuli: Annotated[tuple[Stimulus, ...], Field(min_length=1)]
+    attention: tuple[Attention, ...] = ()
+    model: Normalization = Normalization()
+    grid: Grid = Grid()
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        check_gain(self.attention)
+        x, theta = self.grid.x, self.grid.theta
+        for index, stimulus in enumerate(self.stimuli):
+            if not x.covers(stimulus.x):
+                raise ValueError(
+                    f"stimuli.{index}.x ({stimulus.x:g}) is off the grid; move it, or widen "
+                    "grid.x_min and grid.x_max"
+                )
+            if not (stimulus.wrap or theta.covers(stimulus.theta)):
+                raise ValueError(
+                    f"stimuli.{index}.theta ({stimulus.theta:g}) is past the end of the feature "
+                    "axis; move it, or set wrap = true"
+                )
+        return self
+
+    def attend(self, *fields: Attention) -> Self:
+        """The same scene under other attention fields, or under none."""
+        return self.replace(attention=fields)
+
+    def drives(self, theta: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """Each stimulus's drive at unit contrast, as [stimulus, θ] and [stimulus, x]."""
+        return _stack([each.drive(self.model, self.grid, theta, x) for each in self.stimuli])
+
+    def gains(self, theta: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """The terms of the attention field, as [term, θ] and [term, x]; the first is 1."""
+        uniform = [np.ones(len(theta)), np.ones(len(x))]
+        return _stack([uniform, *(each.rise(self.grid, theta, x) for each in self.attention)])
+
+
+def _stack(terms: list[list[Any]]) -> tuple[Floats, Floats]:
+    over_theta, over_x = zip(*terms, strict=True)
+    return np.array(over_theta), np.array(over_x)
+
+
+def _blur(
+    axis: Axis, centre: float, width: float, field: float, targets: Floats, wrap: bool
+) -> Floats:
+    """A Gaussian patch under a stimulation field, at `targets`.
+
+    The patch is sampled on the axis, subdivided if it is too coarse for the patch or the field.
+    """
+    parts = np.ceil(axis.step / min(width, field) - 1e-9)
+    step = axis.step / parts
+    start, count = axis.start - (axis.step - step) / 2, parts * axis.count
+    middle, reach = (centre - start) / step, REACH * width / step
+    if wrap:
+        reach = min(reach, count / 2)
+        first, stop = np.ceil(middle - reach), np.ceil(middle + reach)
+    else:
+        first, stop = max(0, np.ceil(middle - reach)), min(count, np.ceil(middle + reach))
+    check_size(int(stop - first) * len(targets), "a stimulus sampled at its stimulation width")
+    offsets = step * (first - middle + np.arange(int(stop - first)))
+    patch = step * np.exp(-0.5 * (offsets / width) ** 2)
+    blurred: Floats = axis.density(np.subtract.outer(targets - centre, offsets), field) @ patch
+    return blurred
