@@ -1,0 +1,16 @@
+from .heaviness import skewness_and_kurtosis as skewness_and_kurtosis
+from .heaviness import tail_index as tail_index
+from .lambert import Crossings as Crossings
+from .lambert import lambert_crossings as lambert_crossings
+from .power_law import PowerLawFit as PowerLawFit
+from .power_law import fit_power_law as fit_power_law
+from .saliency import PUBLISHED_K as PUBLISHED_K
+from .saliency import Saliency as Saliency
+from .saliency import Theory as Theory
+from .saliency import calibrate_k as calibrate_k
+from .saliency import measure_sigma as measure_sigma
+from .saliency import overlap as overlap
+from .saliency import saliency_threshold as saliency_threshold
+from .tail import TailTest as TailTest
+from .tail import assess_tail as assess_tail
+from .tail_result import TailAssessment as TailAssessment

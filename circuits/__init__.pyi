@@ -1,0 +1,9 @@
+from .energy import Filters as Filters
+from .energy import orientation_channels as orientation_channels
+from .energy import orientation_energy as orientation_energy
+from .energy import simple_cells as simple_cells
+from .rate import RateCircuit as RateCircuit
+from .sigma import CircuitResult as CircuitResult
+from .sigma import SigmaCircuit as SigmaCircuit
+from .sigma import Spikes as Spikes
+from .spiking import SpikingCircuit as SpikingCircuit

@@ -1,0 +1,14 @@
+from .array_files import read_array as read_array
+from .images import read_colour as read_colour
+from .images import read_image as read_image
+from .prefilter import DifferenceOfGaussians as DifferenceOfGaussians
+from .sources import Source as Source
+from .sources import bundled_photographs as bundled_photographs
+from .sources import find_images as find_images
+from .synthetic import grating as grating
+from .synthetic import phase_scramble as phase_scramble
+from .synthetic import white_noise as white_noise
+from .tables import Table as Table
+from .tables import read_table as read_table
+from .values import Selection as Selection
+from .values import read_values as read_values

@@ -10,7 +10,7 @@ Ints = NDArray[np.integer]
 Mask = NDArray[np.bool_]
 Rng = np.random.Generator | np.random.SeedSequence | int | None
 
-MAX_VALUES = 200_000_000
+MAX_VALUES = 150_000_000
 """The most pixels in an image, or values in an array."""
 
 

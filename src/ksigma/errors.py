@@ -15,3 +15,7 @@ class InputError(KsigmaError):
 
 class NoResultError(KsigmaError):
     """The input is sound but has no answer: no crossing, no fit, no convergence."""
+
+
+class RunError(KsigmaError):
+    """A run cannot start or go on: its folder is taken, a worker died or a build failed."""

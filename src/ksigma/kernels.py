@@ -23,6 +23,11 @@ def vector_kernel(function: F) -> F:
     return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
 
 
+def inlined(function: F) -> F:
+    """A small piece of a kernel, merged into each loop that calls it."""
+    return cast(F, numba.njit(forceinline=True, error_model="numpy")(function))
+
+
 def _compile(function: F, fastmath: set[str] | bool) -> F:
     options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
     try:

@@ -1,9 +1,11 @@
 """Frozen, range-checked parameters: the base of every model description and run setting."""
 
+import math
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from ksigma.errors import ParameterError
 
@@ -12,6 +14,8 @@ NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0)]
+InputPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+"""Absolute, so that a worker or a rerun finds it from any folder."""
 
 
 class Parameters(BaseModel):
@@ -37,6 +41,13 @@ class Parameters(BaseModel):
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some fields changed."""
         return type(self)(**{**dict(self), **changes})
+
+
+def check_positive(**arguments: float) -> None:
+    """Refuse a function's argument, by name, unless it is positive and finite."""
+    for name, value in arguments.items():
+        if not 0 < value < math.inf:
+            raise ParameterError(f"{name} must be positive and finite, not {value}")
 
 
 def _describe(error: ValidationError) -> str:

@@ -1,0 +1,73 @@
+"""How heavy a tail is, whether or not it is a power law. No measure here depends on the unit."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ksigma.analysis.power_law import Tally
+from ksigma.arrays import Floats, finite_array
+from ksigma.errors import InputError
+from ksigma.kernels import kernel
+
+
+def skewness_and_kurtosis(values: ArrayLike) -> tuple[float, float]:
+    """Of all the values, zeros and negative ones too. The kurtosis is the excess: Gaussian 0."""
+    data = finite_array(values, "values").ravel().astype(np.float64)
+    if data.min() == data.max():
+        raise InputError("the values are constant, so they have no kurtosis")
+    data /= np.abs(data).max()
+    data -= data.mean()
+    squares = data * data
+    variance = squares.mean()
+    third, fourth = (squares * data).mean(), (squares * squares).mean()
+    return float(third / variance**1.5), float(fourth / variance**2 - 3)
+
+
+def tail_index(values: ArrayLike) -> float:
+    """ξ of the top tenth of the positive values: above 0 is heavier than any exponential.
+
+    It is the shape of the generalized Pareto law whose first two L-moments match the excesses
+    over the 90th percentile (Hosking & Wallis 1987). An exponential has 0, a half-normal −0.13,
+    and a power law 1 / (α − 1). It cannot pass 1, and is floored at −1, the uniform law's.
+    """
+    data = finite_array(values, "values")
+    if np.count_nonzero(data > 0) < 10:
+        raise InputError("too few values: a tail index needs 10 positive ones")
+    return tally_index(Tally.of(data[data > 0]))
+
+
+def top_count(size: float) -> int:
+    """How many of `size` values the tail index looks at: a tenth, or more in a small sample."""
+    return round(max(size / 10, min(50, size / 2)))
+
+
+def tally_index(tally: Tally) -> float:
+    """`tail_index` of a tally."""
+    return _index(tally.values, tally.counts, top_count(tally.counts.sum()))
+
+
+@kernel
+def _index(values: Floats, counts: Floats, wanted: int) -> float:
+    first, size = len(values), 0.0
+    while first > 1 and size < wanted:
+        first -= 1
+        size += counts[first]
+    if first == len(values) or size < 2:
+        return -1.0
+    # Measuring from midway between two values is the continuity correction for whole numbers.
+    mean, spread, below = (values[first] - values[first - 1]) / 2, 0.0, 0.0
+    for j in range(first, len(values) - 1):
+        below += counts[j]
+        part = (values[j + 1] - values[j]) * ((size - below) / size)
+        mean += part
+        spread += part * (below / (size - 1))
+    return max(2 - mean / spread, -1.0) if spread > 0 else -1.0
+
+
+def hill_curve(tally: Tally, points: int = 200) -> tuple[Floats, Floats]:
+    """Hill's plot: numbers of largest values, and the exponent that each gives."""
+    above = np.cumsum(tally.counts[::-1])
+    sums = np.cumsum((tally.counts * (tally.logs - tally.logs[-1]))[::-1])
+    index = np.unique(np.geomspace(1, max(len(above) - 1, 1), points).astype(np.intp))
+    excess = sums[index] - above[index] * (tally.logs[::-1][index] - tally.logs[-1])
+    usable = (above[index] >= 10) & (excess > 0)
+    return above[index][usable], 1 + above[index][usable] / excess[usable]

@@ -1,0 +1,91 @@
+"""Histograms with logarithmic bins, and where one crosses the Gaussian baseline."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ksigma.analysis.lambert import Crossings
+from ksigma.arrays import Floats, Ints
+from ksigma.errors import NoResultError
+from ksigma.kernels import kernel
+
+# A baseline that expects fewer values than this in a bin says nothing by the bin being empty.
+_TELLING_COUNT = 5
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """`counts` between `edges`, of `total` values, some of which lie below the first edge."""
+
+    edges: Floats
+    counts: Ints
+    total: int
+
+    @property
+    def centres(self) -> Floats:
+        """The geometric middle of each bin."""
+        return np.asarray(np.sqrt(self.edges[:-1]) * np.sqrt(self.edges[1:]))
+
+    @property
+    def density(self) -> Floats:
+        """The share of all values per unit of x."""
+        return np.asarray(self.counts / (self.total * np.diff(self.edges)))
+
+
+def log_histogram(magnitudes: Floats, low: float, high: float, bins: int) -> Histogram:
+    """Count non-negative float64 values, the largest of which is `high`, from `low` on."""
+    edges = np.exp(np.linspace(math.log(low), math.log(high), bins + 1))
+    edges[0], edges[-1] = low, high
+    return Histogram(edges, _count(magnitudes, edges), magnitudes.size)
+
+
+@kernel
+def _count(values: Floats, edges: Floats) -> Ints:
+    """Positive floats order as their bits do, so the top bits index a table of bins."""
+    shift = 44
+    edge_bits = edges.view(np.int64)
+    base = (edge_bits[0] >> shift) - 1
+    table = np.empty((edge_bits[-1] >> shift) - base + 1, np.int32)
+    upper = np.append(edges[:-1], np.inf)  # bin 0 is below the first edge
+    index = 0
+    for key in range(len(table)):
+        while index < len(edges) - 1 and edge_bits[index] <= (base + key) << shift:
+            index += 1
+        table[key] = index
+    counts = np.zeros((4, len(edges)), np.int64)  # neighbours share a bin: keep their sums apart
+    bits = values.view(np.int64)
+    for i in range(len(values)):
+        index = table[max((bits[i] >> shift) - base, 0)]
+        while values[i] >= upper[index]:
+            index += 1
+        counts[i & 3, index] += 1
+    return counts[0, 1:] + counts[1, 1:] + counts[2, 1:] + counts[3, 1:]
+
+
+def empirical_crossings(histogram: Histogram, sigma: float, mass: float = 1.0) -> Crossings:
+    """Where the histogram dips under the baseline (L1), and last rises above it (L2).
+
+    The baseline is `mass` times the half-normal of scale `sigma`. Each bin's count is set
+    against the baseline's, and the log of their ratio is interpolated in log x. A rise counts
+    only beyond σ, and only if more values lie past it than the baseline allows by chance;
+    otherwise `NoResultError` is raised. L1 is 0 if the histogram starts below the baseline.
+    """
+    beyond = np.array([math.erfc(edge / sigma / math.sqrt(2)) for edge in histogram.edges])
+    beyond *= mass * histogram.total
+    expected = np.maximum(-np.diff(beyond), 1e-300)
+    telling = np.flatnonzero((histogram.counts > 0) | (expected >= _TELLING_COUNT))
+    ratio = np.log(np.maximum(histogram.counts, 0.5) / expected)[telling]
+    log_x = np.log(histogram.centres)[telling]
+
+    def crossing(i: int) -> float:
+        return math.exp(log_x[i] + (log_x[i + 1] - log_x[i]) * ratio[i] / (ratio[i] - ratio[i + 1]))
+
+    for rise in np.flatnonzero((ratio[:-1] <= 0) & (ratio[1:] > 0))[::-1]:
+        start = telling[rise] + 1
+        surplus = histogram.counts[start:].sum() - beyond[start]
+        if crossing(rise) > sigma and surplus > 4 * math.sqrt(beyond[start]) + 2:
+            deepest = np.argmin(ratio[: rise + 1])
+            over = np.flatnonzero(ratio[:deepest] > 0)
+            return Crossings(crossing(over[-1]) if over.size else 0.0, crossing(rise))
+    raise NoResultError("no crossing: the histogram's tail does not rise through the baseline")

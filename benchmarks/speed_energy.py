@@ -1,0 +1,127 @@
+"""Orientation energy, from grey image to pooled map, beside torch, OpenCV and cached FFTs.
+
+Every peer gets single precision, all cores, and its kernels or spectra made in advance.
+"""
+
+import cv2
+import numpy as np
+import scipy.fft
+import torch
+from harness import best_time, reference_data, report
+from scipy.signal import convolve2d, fftconvolve
+from torch.nn.functional import conv2d
+
+from ksigma.circuits import Filters, orientation_energy
+from ksigma.kernels import thread_count
+from ksigma.stimuli import read_image
+
+FILTERS = Filters()
+THREADS = thread_count()
+CENTRE, SURROUND = FILTERS.prefilter.taps()
+DOG = np.outer(CENTRE, CENTRE) - np.outer(SURROUND, SURROUND)
+DOWN, ACROSS = FILTERS.factors()
+ENVELOPE = DOWN[0].real
+LEAK = (DOWN.sum(1) * ACROSS.sum(1)).real
+GABORS = DOWN[:, :, None] * ACROSS[:, None] - LEAK[:, None, None] * np.outer(ENVELOPE, ENVELOPE)
+NORMS = np.linalg.norm(GABORS, axis=(1, 2))
+GABORS /= NORMS[:, None, None]
+MARGIN = len(DOG) // 2 + FILTERS.radius
+
+
+def with_torch(layout):
+    dog = torch.tensor(DOG[None, None], dtype=torch.float32)
+    bank = torch.tensor(np.concatenate([GABORS.real, GABORS.imag])[:, None], dtype=torch.float32)
+    bank = bank.to(memory_format=layout)
+
+    @torch.inference_mode()
+    def energy(image):
+        padded = torch.from_numpy(np.pad(image, MARGIN, "symmetric"))[None, None]
+        return conv2d(conv2d(padded, dog), bank).square_().sum(1)[0].numpy()
+
+    return energy
+
+
+def with_torch_and_opencv_prefilter():
+    bank = torch.tensor(np.concatenate([GABORS.real, GABORS.imag])[:, None], dtype=torch.float32)
+
+    @torch.inference_mode()
+    def energy(image):
+        retina = separable(image, CENTRE, CENTRE) - separable(image, SURROUND, SURROUND)
+        padded = cv2.copyMakeBorder(retina, *[FILTERS.radius] * 4, cv2.BORDER_REFLECT)
+        return conv2d(torch.from_numpy(padded)[None, None], bank).square_().sum(1)[0].numpy()
+
+    return energy
+
+
+def separable(image, across, down):
+    taps = np.float32(across), np.float32(down)
+    return cv2.sepFilter2D(image, -1, *taps, borderType=cv2.BORDER_REFLECT)
+
+
+def with_opencv(image):
+    """Mirror orientations share their four separable passes, and zero passes are left out."""
+    retina = separable(image, CENTRE, CENTRE) - separable(image, SURROUND, SURROUND)
+    blur = separable(retina, ENVELOPE, ENVELOPE)
+    total = np.zeros_like(image)
+    for i in range(4):
+        x, y = ACROSS[i] / NORMS[i], DOWN[i]
+        cc = cv2.scaleAdd(blur, -LEAK[i] / NORMS[i], separable(retina, x.real, y.real))
+        if i in (0, 3):
+            odd = separable(retina, *((x.imag, y.real) if i == 0 else (x.real, y.imag)))
+            cells = cc, odd
+        else:
+            ss, cs = separable(retina, x.imag, y.imag), separable(retina, x.imag, y.real)
+            sc = separable(retina, x.real, y.imag)
+            cells = cc - ss, sc + cs, cc + ss, sc - cs
+        for cell in cells:
+            cv2.accumulateSquare(cell, total)
+    return total
+
+
+def with_fft(shape):
+    size = [scipy.fft.next_fast_len(n + 2 * MARGIN) for n in shape]
+    spectra = [scipy.fft.fft2(np.complex64(convolve2d(g, DOG)), size) for g in GABORS]
+    inside = tuple(slice(2 * MARGIN, 2 * MARGIN + n) for n in shape)
+
+    def energy(image):
+        spectrum = scipy.fft.fft2(np.pad(image, MARGIN, "symmetric"), size, workers=THREADS)
+        total = np.zeros(shape, np.float32)
+        for gabor in spectra:
+            cells = scipy.fft.ifft2(spectrum * gabor, workers=THREADS, overwrite_x=True)[inside]
+            total += cells.real**2 + cells.imag**2
+        return total
+
+    return energy
+
+
+def in_double_precision(image):
+    retina = convolve2d(np.pad(np.float64(image), MARGIN, "symmetric"), DOG, "valid")
+    convolve = convolve2d if image.size < 1e6 else fftconvolve
+    return sum(np.abs(convolve(retina, gabor, "valid")) ** 2 for gabor in GABORS)
+
+
+def main():
+    torch.set_num_threads(THREADS)
+    cv2.setNumThreads(THREADS)
+    small = read_image(reference_data() / "bsds500/images/train/100075.jpg")
+    large = np.tile(read_image(reference_data() / "van_hateren/imk00152.iml"), (4, 3))[:, :4096]
+    for image, repeats in ((np.float32(small), 50), (np.float32(large), 2)):
+        exact = in_double_precision(image)
+        ways = {
+            "ksigma": orientation_energy,
+            "torch": with_torch(torch.channels_last),
+            "torch after OpenCV's prefilter": with_torch_and_opencv_prefilter(),
+            "OpenCV": with_opencv,
+            "FFT": with_fft(image.shape),
+        }
+        errors = {
+            name: np.abs(way(image) - exact).max() / exact.max() for name, way in ways.items()
+        }
+        assert max(errors.values()) < 1e-4, errors
+        times = {n: best_time(lambda w=w, x=image: w(x), repeats) for n, w in ways.items()}
+        work = f"energy of {image.shape[1]}×{image.shape[0]} (error {errors['ksigma']:.0e} of peak)"
+        report(work, times.pop("ksigma"), times, target=3)
+
+
+if __name__ == "__main__":
+    main()

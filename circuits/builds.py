@@ -1,0 +1,170 @@
+"""Build a model's C++ program once, and keep it for every later run and parallel worker.
+
+The build happens in a process of its own, because Brian2's device is global and its build
+changes the working directory.
+"""
+
+import hashlib
+import inspect
+import pickle
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock
+from numpy.typing import NDArray
+from pydantic import BaseModel
+
+from ksigma.cache import cache_folder
+from ksigma.circuits.engine import SEED_VARIABLE, Model, compiler, network_of
+from ksigma.errors import RunError
+
+# Unrolling speeds up the thresholders, which cannot vectorize. Every source file includes the
+# same large headers, so they are parsed once.
+_MAKE_RULES = """\
+OPTIMISATIONS += -funroll-loops
+$(OBJS): objects.h.gch
+$(OBJS): OPTIMISATIONS += $(if $(filter %.o,$@),-include objects.h)
+objects.h.gch:
+\t$(CXX) $(CXXFLAGS) -x c++-header objects.h -o $@
+"""
+
+
+class Variable(BaseModel):
+    """How the program stores one Brian2 variable."""
+
+    dtype: str
+    file: str = ""
+    columns: int | None = None
+
+    def read(self, results: Path) -> NDArray[Any]:
+        """Its values after a run."""
+        array = np.fromfile(results / self.file, dtype=self.dtype)
+        return array if self.columns is None else array.reshape(-1, self.columns)
+
+
+class _Manifest(BaseModel):
+    variables: dict[str, Variable]
+
+
+@dataclass(frozen=True)
+class Build:
+    """A compiled model."""
+
+    program: Path
+    variables: dict[str, Variable]
+
+
+def cached_build(model: Model) -> Build:
+    """The model's program; built now if it is not in the cache, or is damaged."""
+    identity = repr((_toolchain(compiler()), _source(type(model)), model.model_dump_json()))
+    name = f"{type(model).__name__}-{hashlib.sha256(identity.encode()).hexdigest()[:20]}"
+    folder = cache_folder() / name
+    if not _intact(folder):
+        with FileLock(folder.with_suffix(".lock")):
+            if not _intact(folder):  # else another worker built it while this one waited
+                _build_in_child(model, folder)
+    manifest = _Manifest.model_validate_json((folder / "variables.json").read_bytes())
+    return Build(folder / "main", manifest.variables)
+
+
+@cache
+def _toolchain(command: str | None) -> tuple[str | None, ...]:
+    """The processor counts: builds use -march=native, and a cluster's nodes share a home."""
+    from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
+
+    return version("brian2"), command, get_host_cpu_name(), get_host_cpu_features().flatten()
+
+
+@cache
+def _source(kind: type) -> str:
+    modules = [sys.modules[base.__module__] for base in kind.__mro__ if issubclass(base, Model)]
+    return "".join(inspect.getsource(module) for module in [*modules, sys.modules[__name__]])
+
+
+def _digest(folder: Path) -> str:
+    digest = hashlib.sha256()
+    for path in [folder / "main", folder / "variables.json", *sorted(folder.glob("*/*"))]:
+        digest.update(path.read_bytes())
+    return digest.hexdigest()
+
+
+def _intact(folder: Path) -> bool:
+    try:
+        signed = (folder / "sha256").read_bytes() == _digest(folder).encode()
+    except OSError:
+        return False
+    return signed and shutil.which(folder / "main") is not None
+
+
+def _build_in_child(model: Model, folder: Path) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    # -P keeps the user's own files in the working directory from shadowing any module.
+    child = [sys.executable, "-P", "-c", _CHILD]
+    job = pickle.dumps(sys.path) + pickle.dumps((model, folder))
+    done = subprocess.run(child, input=job, capture_output=True)
+    if done.returncode:
+        log = (done.stdout + done.stderr).decode(errors="replace")[-2000:]
+        raise RunError(f"the C++ build failed; target='numpy' needs no compiler:\n{log}")
+
+
+_CHILD = f"""\
+import pickle, sys
+sys.path[:] = pickle.load(sys.stdin.buffer)
+from {__name__} import _build
+_build(*pickle.load(sys.stdin.buffer))
+"""
+
+
+def _build(model: Model, folder: Path) -> None:
+    """Generate, compile and install. The checksum goes in last, so half a build never counts."""
+    import brian2
+    from joblib import cpu_count
+
+    brian2.prefs.reset_to_defaults()  # a preferences file must not reach a shared cache
+    brian2.prefs.core.default_float_dtype = np.float32 if model.single_precision else np.float64
+    brian2.prefs.core.stop_on_keyboard_interrupt = False  # else Ctrl-C yields half a result
+    brian2.set_device("cpp_standalone", build_on_run=False)
+    device = brian2.get_device()
+    # Brian2's seed() would be compiled in.
+    device.insert_code("main", f'_random_generators[0].seed(atoll(getenv("{SEED_VARIABLE}")));')
+    objects = model.build()
+    model.run(network_of(objects))
+
+    with tempfile.TemporaryDirectory(prefix="ksigma-build-") as name:
+        project = Path(name)
+        device.build(directory=name, compile=False, run=False)
+        (project / "header.mk").write_text(_MAKE_RULES)
+        make = ["make", "-s", "-f", "makefile", "-f", "header.mk", f"-j{min(cpu_count(), 8)}"]
+        subprocess.run([*make, "DEPS=", f"CXX={compiler()}"], cwd=project, check=True)
+        shutil.copytree(project / "static_arrays", folder / "static_arrays")
+        shutil.copy(project / "main", folder)
+
+    manifest = _Manifest(variables=_variables(objects, device))
+    (folder / "variables.json").write_text(manifest.model_dump_json())
+    (folder / "sha256").write_text(_digest(folder))
+
+
+def _variables(objects: list[Any], device: Any) -> dict[str, Variable]:
+    from brian2 import TimedArray
+
+    found = {}
+    for part in objects:
+        if isinstance(part, TimedArray):
+            found[f"{part.name}.values"] = Variable(dtype=part.values.dtype.str)
+            continue
+        for name, variable in part.variables.items():
+            if variable in device.arrays:
+                found[f"{part.name}.{name}"] = Variable(
+                    dtype=np.dtype(variable.dtype).str,
+                    file=device.get_array_filename(variable),
+                    columns=variable.size[1] if getattr(variable, "ndim", 1) == 2 else None,
+                )
+    return found

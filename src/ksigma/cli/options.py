@@ -1,0 +1,97 @@
+"""What every command shares: its options, its settings, and how it ends."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+
+import typer
+
+if TYPE_CHECKING:
+    from ksigma.parameters import Parameters
+    from ksigma.studies.runs import Run
+
+S = TypeVar("S", bound="Parameters")
+
+_PANEL = "Run"
+Out = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="DIR",
+        help="Run folder; by default a new one under runs/. An unfinished run resumes.",
+        rich_help_panel=_PANEL,
+    ),
+]
+Seed = Annotated[
+    int | None,
+    typer.Option(help="Seed of everything random; by default 0.", rich_help_panel=_PANEL),
+]
+Config = Annotated[
+    Path | None,
+    typer.Option(
+        metavar="FILE.toml", help="Any settings; options override them.", rich_help_panel=_PANEL
+    ),
+]
+Jobs = Annotated[
+    int | None,
+    typer.Option(min=1, help="Worker processes; by default one per core.", rich_help_panel=_PANEL),
+]
+Scheduler = Annotated[
+    str | None,
+    typer.Option(metavar="ADDRESS", help="Use this Dask scheduler.", rich_help_panel=_PANEL),
+]
+Variable = Annotated[str | None, typer.Option(help="Which array of a .mat or .npz file.")]
+Column = Annotated[str | None, typer.Option(help="Which column of a table.")]
+
+_TERMINAL_ROWS = 20
+
+
+def settings_from(kind: type[S], config: Path | None, **options: Any) -> S:
+    """The config file's settings under the options that were given (not None, nor empty).
+
+    A dictionary, such as ``energy={"pooling": pooling}``, overrides inside a section.
+    """
+    from ksigma.stimuli.config import merge, read_config
+
+    return kind(**merge(read_config(config) if config else {}, _given(options)))
+
+
+def _given(options: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {name: _given(x) if isinstance(x, dict) else x for name, x in options.items()}
+    return {name: x for name, x in nested.items() if x is not None and x != [] and x != {}}
+
+
+def finish(run: Run, columns: Sequence[str] = ()) -> None:
+    """Print these columns, the summary and the report's path; then set the exit status."""
+    from rich.console import Console
+    from rich.table import Table
+
+    from ksigma.studies.figures import printable
+    from ksigma.studies.report import display, flatten
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    if columns:
+        rows, text = run.rows(), run.manifest["text_columns"]["results"]
+        shown = [n for n in columns if any(display(row.get(n)) not in ("", "–") for row in rows)]
+        table = Table(box=None, pad_edge=False)
+        for name in shown:
+            table.add_column(name, justify="left" if name in text else "right", overflow="fold")
+        for row in rows[:_TERMINAL_ROWS]:
+            table.add_row(*(printable(display(row[name])) for name in shown))
+        console.print(table)
+        if len(rows) > _TERMINAL_ROWS:
+            console.print(f"… and {len(rows) - _TERMINAL_ROWS} more rows in results.csv")
+        console.print()
+    summary = Table.grid(padding=(0, 2))
+    summary.add_column(style="dim", no_wrap=True)
+    summary.add_column(overflow="fold")
+    for name, value in flatten(run.summary):
+        summary.add_row(printable(name), printable(display(value)))
+    console.print(summary)
+    console.print(f"\nReport: {printable(str(run.folder / 'report.html'))}", soft_wrap=True)
+    if run.failures:
+        console.print(f"{run.failures} of the items failed; results.csv gives each reason.")
+        raise typer.Exit(1)

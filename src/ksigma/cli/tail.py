@@ -1,0 +1,62 @@
+"""``ksigma tail``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ksigma.cli.options import Column, Config, Out, Seed, Variable, finish, settings_from
+
+
+def tail(
+    file: Annotated[Path | None, typer.Argument(help="A table, an array or a picture.")] = None,
+    column: Column = None,
+    discrete: Annotated[bool, typer.Option("--discrete", help="The values are counts.")] = False,
+    xmin: Annotated[float | None, typer.Option(help="Where the law starts; else searched.")] = None,
+    xmax: Annotated[float | None, typer.Option(help="Where the law ends.")] = None,
+    resamples: Annotated[
+        int | None, typer.Option(help="By default 1,000; 200 past 200,000 values.")
+    ] = None,
+    block: Annotated[
+        str | None,
+        typer.Option(
+            metavar="N|auto|none", help="Side of the blocks resampled in a map or series."
+        ),
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(help="A column of labels, such as trials, to resample whole.")
+    ] = None,
+    front_end: Annotated[
+        Literal["energy", "none"] | None,
+        typer.Option(help="By default, V1 energy for a picture and none for an array."),
+    ] = None,
+    variable: Variable = None,
+    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
+    decimal: Annotated[
+        Literal[".", ","] | None, typer.Option(help="The decimal mark, if the file is ambiguous.")
+    ] = None,
+    out: Out = None,
+    seed: Seed = None,
+    config: Config = None,
+) -> None:
+    """Test whether a tail is heavy, and whether it is a power law."""
+    from ksigma.studies import TailSettings, run_tail
+
+    settings = settings_from(
+        TailSettings,
+        config,
+        file=file,
+        column=column,
+        discrete=discrete or None,
+        xmin=xmin,
+        xmax=xmax,
+        resamples=resamples,
+        block=block,
+        group=group,
+        front_end=front_end,
+        variable=variable,
+        sheet=sheet,
+        decimal=decimal,
+        seed=seed,
+    )
+    finish(run_tail(settings, out=out))

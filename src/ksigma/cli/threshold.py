@@ -1,0 +1,88 @@
+"""``ksigma threshold``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ksigma.cli.options import (
+    Column,
+    Config,
+    Jobs,
+    Out,
+    Scheduler,
+    Seed,
+    Variable,
+    finish,
+    settings_from,
+)
+
+
+def threshold(
+    inputs: Annotated[
+        list[Path] | None,
+        typer.Argument(
+            metavar="[INPUT]...",
+            help="Images, folders or arrays; by default the bundled photographs.",
+        ),
+    ] = None,
+    circuit: Annotated[
+        Literal["none", "rate", "spiking", "both"] | None,
+        typer.Option(help="Which circuits run beside the theory; by default both."),
+    ] = None,
+    k: Annotated[
+        str | None,
+        typer.Option(
+            "--k", metavar="K", help="θ = kσ: by default 1.37; 'fit' calibrates it to L2."
+        ),
+    ] = None,
+    deviation: Annotated[
+        Literal["rms", "centred"] | None, typer.Option(help="Which σ; by default rms.")
+    ] = None,
+    front_end: Annotated[
+        Literal["energy", "none"] | None,
+        typer.Option(help="By default V1 energy; 'none' takes the inputs as responses."),
+    ] = None,
+    pooling: Annotated[
+        Literal["sum", "vector", "amplitude"] | None,
+        typer.Option(help="How orientations combine; by default sum."),
+    ] = None,
+    linearize: Annotated[bool, typer.Option("--linearize", help="Undo the sRGB curve.")] = False,
+    sequence: Annotated[
+        bool, typer.Option("--sequence", help="Also show the inputs in turn, to watch θ adapt.")
+    ] = False,
+    masks: Annotated[bool, typer.Option("--masks", help="Save each salient map as a PNG.")] = False,
+    pictured: Annotated[
+        int | None, typer.Option(help="The most images that get a figure; by default 12.")
+    ] = None,
+    variable: Variable = None,
+    column: Column = None,
+    out: Out = None,
+    seed: Seed = None,
+    config: Config = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Analytic and circuit saliency thresholds of images."""
+    from ksigma.studies import ThresholdSettings, run_threshold
+
+    settings = settings_from(
+        ThresholdSettings,
+        config,
+        inputs=inputs,
+        circuit=circuit,
+        k=k,
+        deviation=deviation,
+        front_end=front_end,
+        filters={"pooling": pooling},
+        linearize=linearize or None,
+        sequence=sequence or None,
+        masks=masks or None,
+        pictured=pictured,
+        variable=variable,
+        column=column,
+        seed=seed,
+    )
+    run = run_threshold(settings, out=out, workers=scheduler or jobs)
+    numbers = "sigma", "theta", "l2_empirical", "l2_lambert", "sigma_rate", "sigma_spiking"
+    finish(run, ["source", *numbers, "status"])

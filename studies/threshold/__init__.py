@@ -1,0 +1,1 @@
+"""The main job: analytic and circuit thresholds of images."""

@@ -1,0 +1,77 @@
+"""The inputs as a sequence: each circuit keeps its state, and θ adapts from one to the next."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ksigma.analysis.saliency import measure_sigma
+from ksigma.errors import InputError
+from ksigma.stimuli.sources import Source
+from ksigma.studies.figures import GREY, plain_log_ticks, render
+from ksigma.studies.report import Section
+from ksigma.studies.runs import RunWriter
+from ksigma.studies.threshold.settings import ThresholdSettings
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+MAX_FRAMES = 100
+
+
+def check_sequence(sources: list[Source]) -> None:
+    """Refuse a sequence that is too long, before any work."""
+    if len(sources) > MAX_FRAMES:
+        raise InputError(f"a sequence takes up to {MAX_FRAMES} inputs, not {len(sources)}")
+
+
+def adaptation(
+    settings: ThresholdSettings, sources: list[Source], k: float, run: RunWriter
+) -> Section:
+    """Run the circuits through the sources; save their table and traces in `run`."""
+    maps = [settings.respond(source)[1] for source in sources]
+    common = tuple(min(sizes) for sizes in zip(*(frame.shape for frame in maps), strict=False))
+    maps = [frame[_centre(frame.shape, common)] for frame in maps]
+    thetas = [k * measure_sigma(frame, settings.deviation) for frame in maps]
+    courses = {
+        name: circuit.run_sequence(maps, k=k, seed=settings.seed, target=settings.target)
+        for name, circuit in settings.circuits().items()
+    }
+    rows = [
+        {"source": source.label, "theta": theta}
+        | {f"theta_{name}": results[index].theta for name, results in courses.items()}
+        | {f"status_{name}": results[index].status for name, results in courses.items()}
+        for index, (source, theta) in enumerate(zip(sources, thetas, strict=True))
+    ]
+    traces = {name: k * np.concatenate([r.traces["s"] for r in rs]) for name, rs in courses.items()}
+    times = {name: np.concatenate([r.times for r in rs]) for name, rs in courses.items()}
+    run.save_table("sequence", rows)
+    run.save_arrays(
+        "sequence",
+        **{f"{name}_theta": trace for name, trace in traces.items()},
+        **{f"{name}_times": values for name, values in times.items()},
+    )
+
+    def draw(figure: Figure) -> None:
+        for ax, name in zip(
+            figure.subplots(len(courses), squeeze=False)[:, 0], courses, strict=True
+        ):
+            onsets = [result.times[0] for result in courses[name]] + [times[name][-1]]
+            ax.stairs(thetas, onsets, baseline=None, color=GREY, linestyle="--", label="analytic")
+            ax.semilogy(times[name], traces[name], label=f"{name} circuit")
+            ax.set(xlabel="time (s)", ylabel="θ", ylim=(min(thetas) / 5, max(thetas) * 5))
+            ax.legend(loc="upper right", ncols=2)
+            plain_log_ticks(ax)
+
+    text = (
+        "The inputs were shown in turn, each cut to the centre that all of them cover "
+        f"({'×'.join(map(str, common[::-1]))}). Every cell kept its state between them."
+    )
+    caption = "θ over time as the input changes."
+    picture = render(draw, "sequence", caption, size=(11, 2.6 * len(courses)))
+    return Section("Adaptation", text, rows, [picture])
+
+
+def _centre(shape: tuple[int, ...], common: tuple[int, ...]) -> tuple[slice, ...]:
+    return tuple(slice((n - m) // 2, (n + m) // 2) for n, m in zip(shape, common, strict=False))

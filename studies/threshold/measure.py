@@ -1,0 +1,84 @@
+"""One image's thresholds: the work that a worker does."""
+
+import io
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ksigma.analysis.saliency import Saliency, overlap, saliency_threshold
+from ksigma.arrays import Floats
+from ksigma.circuits.sigma import CircuitResult
+from ksigma.errors import InputError, NoResultError
+from ksigma.stimuli.sources import Source
+from ksigma.studies.storage import Row, write_whole
+from ksigma.studies.threshold.settings import ThresholdSettings
+
+COLUMNS = (
+    *("source", "status", "sigma", "theta", "exponent", "l2_empirical", "l2_lambert"),
+    *("sigma_rate", "sigma_spiking", "iou_rate", "iou_spiking"),
+    *("theta_rate", "theta_spiking", "k", "salient_fraction", "l1_empirical", "l1_lambert", "note"),
+)
+
+Item = tuple[Source, float]
+"""A picture and its k."""
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """Everything computed for one source."""
+
+    image: Floats | None
+    responses: Floats
+    theory: Saliency
+    circuits: dict[str, CircuitResult]
+
+
+def source_seed(seed: int, source: Source) -> int:
+    """A picture's own seed, which stays the same when others are added or workers change."""
+    return seed << 32 | zlib.crc32(source.label.encode())
+
+
+def measure(settings: ThresholdSettings, item: Item, *, record: bool = False) -> Measurement:
+    """Run the theory and the circuits on one source."""
+    source, k = item
+    image, responses = settings.respond(source)
+    theory = saliency_threshold(
+        responses, k=k, deviation=settings.deviation, theory=settings.theory
+    )
+    seed = source_seed(settings.seed, source)
+    circuits = {
+        name: circuit.run(responses, k=k, seed=seed, record=record, target=settings.target)
+        for name, circuit in settings.circuits().items()
+    }
+    return Measurement(image, responses, theory, circuits)
+
+
+def measure_row(settings: ThresholdSettings, masks: Path | None, item: Item) -> Row:
+    """The source's row of ``results.csv``; if it is unusable, the row gives the reason."""
+    source, k = item
+    row: Row = dict.fromkeys(COLUMNS) | {"source": source.label, "note": ""}
+    try:
+        measured = measure(settings, item)
+    except (InputError, NoResultError) as reason:
+        return row | {"status": str(reason)}
+    salient = measured.theory.salient(measured.responses)
+    row |= measured.theory.as_row()
+    row |= {"k": k, "salient_fraction": np.count_nonzero(salient) / salient.size}
+    for name, result in measured.circuits.items():
+        row |= {f"sigma_{name}": result.sigma, f"theta_{name}": result.theta}
+        row[f"iou_{name}"] = None if result.salient is None else overlap(salient, result.salient)
+    unsettled = [result.status for result in measured.circuits.values() if not result.converged]
+    if masks:
+        from PIL import Image
+
+        png = io.BytesIO()
+        Image.fromarray(salient.reshape(-1, (1, *salient.shape)[-1])).save(png, "png")
+        write_whole(masks / f"{source.label}.png", png.getvalue())
+    return row | {"status": "; ".join(unsettled) or "ok"}
+
+
+def column(rows: list[Row], name: str) -> Floats:
+    """A column as numbers, with NaN where there is none."""
+    return np.array([row.get(name) for row in rows], dtype=np.float64)

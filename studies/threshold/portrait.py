@@ -1,0 +1,139 @@
+"""One image's page of the threshold report: its figure, its tail verdict and its arrays."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ksigma.analysis.tail import TailTest, assess_tail
+from ksigma.arrays import Floats
+from ksigma.errors import InputError, NoResultError
+from ksigma.studies.figures import GREY, plain_log_ticks, render, shrink
+from ksigma.studies.report import Section
+from ksigma.studies.storage import Row
+from ksigma.studies.threshold.measure import Item, Measurement, measure, source_seed
+from ksigma.studies.threshold.settings import ThresholdSettings
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+_TAIL_TEST = TailTest(resamples=100)
+_LARGEST_TESTED = 400_000  # a larger map is tested on a grid of every second or third pixel
+
+
+@dataclass(frozen=True)
+class Portrait:
+    """What the run keeps of one pictured image. `name` is the stem of its files."""
+
+    name: str
+    section: Section
+    tail: Row
+    arrays: dict[str, Any]
+
+
+def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait:
+    """Measure the image again, with the same seeds, this time recording the spikes."""
+    number, item = numbered
+    source, name = item[0], f"image-{number:04d}"
+    measured = measure(settings, item, record=True)
+    try:
+        seed = source_seed(settings.seed, source)
+        tail = assess_tail(_thinned(np.abs(measured.responses)), _TAIL_TEST, rng=seed).as_row()
+    except (InputError, NoResultError) as reason:
+        tail = {"verdict": f"The tail was not tested: {reason}."}
+
+    theory = measured.theory
+    facts = f"σ = {theory.sigma:.4g} and θ = {theory.theta:.4g}."
+    if theory.empirical:
+        facts += f" The histogram's L2 is {theory.empirical.l2 / theory.sigma:.2f} σ."
+    if theory.lambert:
+        facts += f" Lambert W predicts {theory.lambert.l2 / theory.sigma:.2f} σ."
+    notes = [*theory.notes, *(r.status for r in measured.circuits.values() if not r.converged)]
+    facts += "".join(f" {note[0].upper()}{note[1:]}." for note in notes)
+    rows = 2 if measured.circuits or _is_map(measured.responses) else 1
+    caption = f"{source.label}: the responses, their histogram, and what passes the threshold."
+    picture = render(partial(_draw, measured), name, caption, size=(11, 2.9 * rows), layout="none")
+    section = Section(source.label, f"{facts}\n\n{tail['verdict']}", pictures=[picture])
+    return Portrait(name, section, {"source": source.label, **tail}, _arrays(measured))
+
+
+def _is_map(responses: Floats) -> bool:
+    return responses.ndim == 2 and min(responses.shape) > 1
+
+
+def _thinned(responses: Floats) -> Floats:
+    step = int(np.ceil((responses.size / _LARGEST_TESTED) ** (1 / min(responses.ndim, 2))))
+    return responses[..., ::step, ::step] if responses.ndim > 1 else responses[::step]
+
+
+def _arrays(measured: Measurement) -> dict[str, Any]:
+    histogram = measured.theory.histogram
+    arrays = {"histogram_edges": histogram.edges, "histogram_counts": histogram.counts}
+    for name, result in measured.circuits.items():
+        arrays[f"{name}_times"] = result.times
+        arrays |= {f"{name}_{variable}": trace for variable, trace in result.traces.items()}
+    return arrays
+
+
+def _draw(measured: Measurement, figure: Figure) -> None:
+    """Pictures in the first row and plots in the second, placed by hand, which is faster."""
+    maps = _maps(measured) if _is_map(measured.responses) else []
+    plots = [partial(_draw_histogram, measured)]
+    if measured.image is not None:
+        plots.insert(0, partial(_draw_intensities, measured.image))
+    if "spiking" in measured.circuits:
+        plots.append(partial(_draw_raster, measured))
+    if measured.circuits:
+        plots.append(partial(_draw_course, measured))
+
+    for index, (title, values, colours, top) in enumerate(maps):
+        ax = figure.add_axes((index / len(maps) + 0.01, 0.53, 1 / len(maps) - 0.02, 0.42))
+        ax.imshow(values, cmap=colours, vmax=top, vmin=top and 0, interpolation="none")
+        ax.set_title(title, y=1.0)
+        ax.set_axis_off()
+    widths = np.array([1.6 if plot.func is _draw_histogram else 1.0 for plot in plots])
+    edges = np.append(0, np.cumsum(widths)) / widths.sum()
+    bottom, height = (0.085, 0.4) if maps else (0.17, 0.76)
+    for plot, left, right in zip(plots, edges[:-1], edges[1:], strict=True):
+        plot(figure.add_axes((left + 0.06, bottom, right - left - 0.075, height)))
+
+
+def _maps(measured: Measurement) -> list[tuple[str, Floats, str, float | None]]:
+    sizes, theory = np.abs(measured.responses), measured.theory
+    masks = {"theory": theory.salient(sizes)}
+    if (spiking := measured.circuits.get("spiking")) and spiking.salient is not None:
+        masks["spiking circuit"] = spiking.salient
+    maps: list[tuple[str, Floats, str, float | None]] = []
+    if measured.image is not None:
+        maps.append(("photograph", shrink(measured.image), "gray", None))
+    title = "size of response" if measured.image is None else "energy"
+    maps.append((f"{title}, from 0 to 4 σ", shrink(sizes), "magma", 4 * theory.sigma))
+    for name, mask in masks.items():
+        maps.append((f"salient by the {name}: {mask.mean():.1%}", shrink(mask), "gray_r", 1))
+    return maps
+
+
+def _draw_intensities(image: Floats, ax: Axes) -> None:
+    ax.stairs(*np.histogram(image, 64, density=True), fill=True, color=GREY)
+    ax.set(xlabel="intensity", ylabel="density", yticks=[])
+    ax.locator_params("x", nbins=4)
+
+
+def _draw_histogram(measured: Measurement, ax: Axes) -> None:
+    plain_log_ticks(measured.theory.plot(ax))
+
+
+def _draw_raster(measured: Measurement, ax: Axes) -> None:
+    measured.circuits["spiking"].plot_raster(ax, cells=40)
+
+
+def _draw_course(measured: Measurement, ax: Axes) -> None:
+    for name, result in measured.circuits.items():
+        ax.plot(result.times * 1e3, result.traces["s"] / measured.theory.sigma, label=name)
+    ax.axhline(1, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
+    ax.set(xlabel="time (ms)", ylabel="circuit's σ / analytic σ", ylim=(0.5, 1.5))
+    ax.legend(loc="upper right")

@@ -1,0 +1,101 @@
+"""``ksigma threshold``: from images to a run folder."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from ksigma.analysis.saliency import PUBLISHED_K, calibrate_k
+from ksigma.circuits.engine import resolve_target
+from ksigma.errors import InputError
+from ksigma.stimuli.sources import Source
+from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, RunWriter, start_run
+from ksigma.studies.storage import Row
+from ksigma.studies.threshold.adaptation import adaptation, check_sequence
+from ksigma.studies.threshold.measure import COLUMNS, Item, column, measure_row
+from ksigma.studies.threshold.overview import overview, summarize
+from ksigma.studies.threshold.portrait import portray
+from ksigma.studies.threshold.settings import ThresholdSettings
+
+_REPORTED_COLUMNS = (*COLUMNS[:11], "note")
+
+
+def run_threshold(
+    settings: ThresholdSettings | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: Workers = None,
+) -> Run:
+    """Find each input's analytic and circuit thresholds, and write the run folder.
+
+    An input that cannot be used gets a row with its reason, and the batch goes on.
+
+    Parameters
+    ----------
+    out
+        The run folder; by default a new one under ``runs/``. An unfinished run resumes.
+    workers
+        A number of processes (by default one per core), or a Dask scheduler's address.
+    """
+    settings = settings or ThresholdSettings()
+    sources = settings.sources()
+    if settings.sequence:
+        check_sequence(sources)
+    with start_run("threshold", settings, out, (source.path for source in sources)) as run:
+        if settings.circuit != "none":  # settled here, so that NumPy's target is announced once
+            settings = settings.replace(target=resolve_target(settings.target))
+        items = list(zip(sources, _ks(settings, sources, run, workers), strict=True))
+        masks = run.folder / "masks" if settings.masks else None
+        rows = run.map(partial(measure_row, settings, masks), items, workers, "Thresholds")
+
+        summary = summarize(rows)
+        if settings.circuit != "none":
+            summary["target"] = settings.target
+        sections = [overview(rows, summary), *_tables(rows)]
+        measured = [index for index, row in enumerate(rows) if row["sigma"] is not None]
+        if settings.sequence and measured:
+            frames = [sources[index] for index in measured]
+            sections.append(adaptation(settings, frames, summary["k"], run))
+        sections += _portraits(settings, [(i + 1, items[i]) for i in measured], run, workers)
+        failures = len(rows) - summary["ok"]
+        return run.finish("Saliency thresholds", rows, summary, sections, failures=failures)
+
+
+def _ks(
+    settings: ThresholdSettings, sources: list[Source], run: RunWriter, workers: Workers
+) -> list[float]:
+    if settings.k != "fit":
+        return [settings.k] * len(sources)
+    if len(sources) < 2:
+        raise InputError("fitting k needs two or more images: each gets the k of the others")
+    theory = partial(measure_row, settings.replace(circuit="none", sequence=False), None)
+    items = [(source, PUBLISHED_K) for source in sources]
+    rows = run.map(theory, items, workers, "Calibrating k", name="calibration")
+    return list(map(float, calibrate_k(column(rows, "l2_empirical") / column(rows, "sigma"))))
+
+
+def _tables(rows: list[Row]) -> list[Section]:
+    names = [name for name in _REPORTED_COLUMNS if any(row[name] for row in rows)]
+    good = [{n: row[n] for n in names if n != "status"} for row in rows if row["sigma"] is not None]
+    bad = [{n: row[n] for n in ("source", "status")} for row in rows if row["status"] != "ok"]
+    tables = Section("Inputs that failed", rows=bad), Section("Thresholds", rows=good)
+    return [table for table in tables if table.rows]
+
+
+def _portraits(
+    settings: ThresholdSettings, items: list[tuple[int, Item]], run: RunWriter, workers: Workers
+) -> list[Section]:
+    count = min(settings.pictured, len(items))
+    chosen = [items[index] for index in np.linspace(0, len(items) - 1, count).round().astype(int)]
+    portraits = map_items(partial(portray, settings), chosen, workers, "Figures")
+    for portrait in portraits:
+        run.save_arrays(f"arrays/{portrait.name}", **portrait.arrays)
+    if portraits:
+        run.save_table("tails", [portrait.tail for portrait in portraits])
+    sections = [portrait.section for portrait in portraits]
+    if 0 < count < len(items):
+        text = f"{count} of the {len(items)} images follow, spread evenly over the batch."
+        sections.insert(0, Section("Examples", text + " The setting `pictured` gives more."))
+    return sections
