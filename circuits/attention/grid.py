@@ -6,6 +6,7 @@ integral. Space is padded with zeros and the feature axis wraps.
 """
 
 from dataclasses import dataclass
+from math import sqrt
 from typing import Annotated, Self
 
 import numpy as np
@@ -21,8 +22,6 @@ MAX_FEATURES = 4096
 
 # Gaussians end here, at 2e-37 of their peak: subnormal products would slow BLAS many times.
 REACH = 13.0
-
-_BLOCK = 64  # columns in each product with a band of the spatial weights
 
 
 @dataclass(frozen=True)
@@ -53,32 +52,19 @@ class Axis:
 
     def density(self, offsets: Floats, width: float) -> Floats:
         """The normal density at `offsets`."""
-        return self.bump(offsets, width) / (width * (2 * np.pi) ** 0.5)
+        return self.bump(offsets, width) / (width * sqrt(2 * np.pi))
 
     def weights(self, targets: ArrayLike, width: float) -> Floats:
         """The weight of each sample in a pool around each target, as [target, sample]."""
         check_size(np.size(targets) * self.count, "the table of pool weights")
         return self.step * self.density(np.subtract.outer(targets, self.points), width)
 
-    def pool(self, values: Floats, width: float) -> Floats:
-        """`values` convolved along its last axis: the same as ``values @ weights(points).T``."""
-        count = self.count
-        if self.wraps:
-            return values @ self._band(count, 0, width)
-        reach = min(count, int(REACH * width / self.step))
-        band = self._band(_BLOCK, reach, width)
-        pooled = np.empty(values.shape)
-        for first in range(0, count, _BLOCK):
-            low, high = max(0, first - reach), min(count, first + _BLOCK + reach)
-            block = band[low - first + reach : high - first + reach, : count - first]
-            np.matmul(values[..., low:high], block, out=pooled[..., first : first + _BLOCK])
-        return pooled
 
-    def _band(self, columns: int, reach: int, width: float) -> Floats:
-        """The weights onto `columns` samples from those within `reach` of them."""
-        lags = np.arange(1 - columns - reach, columns + reach, dtype=np.float64)
-        taps = self.step * self.density(self.step * lags, width)
-        return np.lib.stride_tricks.sliding_window_view(taps, columns)[:, ::-1].copy()
+class Pool(Parameters):
+    """The standard deviations of a Gaussian field, over `space` and over the `feature`."""
+
+    space: Width
+    feature: Width
 
 
 class Grid(Parameters):
@@ -117,4 +103,4 @@ class Grid(Parameters):
     def theta(self) -> Axis:
         """The feature axis."""
         step = self.period / self.features
-        return Axis(-step * (self.features // 2), step, self.features, wraps=True)
+        return Axis((step - self.period) / 2, step, self.features, wraps=True)

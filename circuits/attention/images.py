@@ -9,9 +9,11 @@ Distances are in pixels, from the top left, and orientations in degrees.
 """
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import model_validator
 
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.grid import Axis
@@ -45,6 +47,12 @@ class ImageAttention(Attention):
     """An attention field on an image: `x` is a column, `y` a row, `theta` an orientation."""
 
     y: float | None = None
+
+    @model_validator(mode="after")
+    def _check_steady(self) -> Self:
+        if self.onset or self.offset or self.frequency:
+            raise ValueError("an image has no time: leave out onset, offset and frequency")
+        return self
 
 
 def normalize_energy(

@@ -21,19 +21,14 @@ from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from ksigma.arrays import Floats, finite_array
-from ksigma.circuits.attention.grid import Grid, Width
+from ksigma.circuits.attention.grid import Grid, Pool
+from ksigma.circuits.attention.sheet import pool_sheet
 from ksigma.errors import InputError
 from ksigma.parameters import NonNegative, Parameters, Positive
+from ksigma.results import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-
-class Pool(Parameters):
-    """The standard deviations of a Gaussian field, over `space` and over the `feature`."""
-
-    space: Width
-    feature: Width
 
 
 class Division(Parameters):
@@ -108,9 +103,7 @@ class Stages:
 
     def plot(self, ax: Axes | None = None, *, stage: str = "response") -> Axes:
         """Show one stage as a picture; that of an image is averaged over orientation."""
-        from matplotlib import pyplot
-
-        ax = ax or pyplot.subplots()[1]
+        ax = axes_or_new(ax)
         values = getattr(self, stage)
         if values.ndim == 3:
             picture = ax.imshow(values.mean(axis=0), cmap="magma")
@@ -178,11 +171,6 @@ def normalization_stages(
     return stages_from_drive(
         drive, attention, model, lambda values: pool_sheet(values, model.suppression, grid)
     )
-
-
-def pool_sheet(values: Floats, pool: Pool, grid: Grid) -> Floats:
-    """`values`, as [feature, space], convolved with a Gaussian field."""
-    return grid.x.pool(grid.theta.pool(values.T, pool.feature).T, pool.space)
 
 
 def stages_from_drive(

@@ -12,23 +12,18 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ksigma.arrays import Floats, check_size, finite_array
-from ksigma.circuits.attention.normalization import (
-    Stages,
-    non_negative,
-    pool_sheet,
-    stages_from_drive,
-)
+from ksigma.circuits.attention.normalization import Stages, non_negative, stages_from_drive
 from ksigma.circuits.attention.scene import Scene
+from ksigma.circuits.attention.sheet import pool_sheet
 from ksigma.errors import InputError
 
 
 def scene_stages(scene: Scene) -> Stages:
     """Every stage of the model over the scene's whole grid, as [feature, space]."""
     theta, x = scene.grid.theta.points, scene.grid.x.points
-    drive_theta, drive_x = scene.drives(theta, x)
     return stages_from_drive(
-        (drive_theta.T * contrast_table(scene, None)) @ drive_x,
-        attention_field(scene, theta, x),
+        _sheet(contrast_table(scene, None)[0], scene.drives(theta, x)),
+        _sheet(np.ones(1 + len(scene.attention)), scene.gains(theta, x)),
         scene.model,
         lambda values: pool_sheet(values, scene.model.suppression, scene.grid),
     )
@@ -59,23 +54,31 @@ def probe(
     >>> probe(Scene(stimuli=[Stimulus(x=100)]), x=100, contrasts=[1e-3, 1]).round(2)
     array([ 7.17, 18.26])
     """
-    at_theta, at_x = recording_sites(scene, theta, x)
+    return probe_stages(scene, x=x, theta=theta, contrasts=contrasts).response
+
+
+def probe_stages(
+    scene: Scene, *, x: ArrayLike, theta: ArrayLike = 0.0, contrasts: ArrayLike | None = None
+) -> Stages:
+    """Every stage at chosen neurons. The parameters and shapes are those of `probe`."""
     table = contrast_table(scene, contrasts)
-    check_size(len(table) * len(at_theta) * len(at_x), "conditions × neurons")
-    model = scene.model
-    drive = np.tensordot(table, _outer(*scene.drives(at_theta, at_x)), axes=1)
-    excitation = model.excite(
-        drive + model.modulated_baseline, attention_field(scene, at_theta, at_x)
-    )
-    response = model.divide(excitation, _suppression(scene, table, at_theta, at_x))
-    conditions = () if contrasts is None else (len(table),)
-    return response.reshape(conditions + np.shape(theta) + np.shape(x))
+    strengths = np.ones((len(table), 1 + len(scene.attention)))
+    stages = _stages(scene, table, strengths, *recording_sites(scene, theta, x))
+    return Stages(*(stage.reshape(probe_shape(theta, x, contrasts)) for stage in stages))
 
 
-def attention_field(scene: Scene, theta: Floats, x: Floats) -> Floats:
-    """The gain A at each [theta, x]."""
-    gain_theta, gain_x = scene.gains(theta, x)
-    return np.maximum(gain_theta.T @ gain_x, 0)  # rounding can take a gain of 0 below it
+def probe_course(scene: Scene, time: Floats, *, x: ArrayLike, theta: ArrayLike = 0.0) -> Floats:
+    """The response of a model with no delay, as [time, theta, x]: what a circuit chases."""
+    courses, moment = np.unique(scene.courses(time), axis=0, return_inverse=True)
+    shown, attended = np.split(courses, [len(scene.stimuli)], axis=1)
+    table, strengths = shown * contrast_table(scene, None), np.c_[np.ones(len(shown)), attended]
+    response = _stages(scene, table, strengths, *recording_sites(scene, theta, x))[-1]
+    return response[moment].reshape(probe_shape(theta, x, time))
+
+
+def probe_shape(theta: ArrayLike, x: ArrayLike, contrasts: ArrayLike | None) -> tuple[int, ...]:
+    """[condition, theta, x], without each axis that was given as a number or left out."""
+    return (() if contrasts is None else np.shape(contrasts)[:1]) + np.shape(theta) + np.shape(x)
 
 
 def recording_sites(scene: Scene, theta: ArrayLike, x: ArrayLike) -> tuple[Floats, Floats]:
@@ -94,8 +97,8 @@ def contrast_table(scene: Scene, contrasts: ArrayLike | None) -> Floats:
         return np.array([[stimulus.contrast for stimulus in scene.stimuli]])
     table = non_negative(contrasts, "contrasts").astype(np.float64)
     count = len(scene.stimuli)
-    if table.ndim == 1:
-        return np.repeat(table[:, None], count, axis=1)
+    if table.ndim < 2:
+        return np.repeat(table.reshape(-1, 1), count, axis=1)
     if table.ndim != 2 or table.shape[1] != count:
         raise InputError(
             f"contrasts has shape {table.shape}; give a list, or one column for each of the "
@@ -104,24 +107,47 @@ def contrast_table(scene: Scene, contrasts: ArrayLike | None) -> Floats:
     return table
 
 
-def _suppression(scene: Scene, table: Floats, at_theta: Floats, at_x: Floats) -> Floats:
-    """The suppressive drive as [condition, theta, x]."""
+def _stages(
+    scene: Scene, table: Floats, strengths: Floats, at_theta: Floats, at_x: Floats
+) -> tuple[Floats, ...]:
+    """D, A, S and R as [condition, theta, x]; `strengths` scales each term of A, by condition."""
+    check_size(len(table) * len(at_theta) * len(at_x), "conditions × neurons")
+    model = scene.model
+    drive = _sheet(table, scene.drives(at_theta, at_x)) + model.modulated_baseline
+    gain = _sheet(strengths, scene.gains(at_theta, at_x))
+    suppression = _suppression(scene, table, strengths, at_theta, at_x)
+    return drive, gain, suppression, model.divide(model.excite(drive, gain), suppression)
+
+
+def _suppression(
+    scene: Scene, table: Floats, strengths: Floats, at_theta: Floats, at_x: Floats
+) -> Floats:
     model, theta, x = scene.model, scene.grid.theta, scene.grid.x
     pool_theta = theta.weights(at_theta, model.suppression.feature)
-    pool_x = x.weights(at_x, model.suppression.space).T
-    drive_theta, drive_x = scene.drives(theta.points, x.points)
+    pool_x = x.weights(at_x, model.suppression.space)
+    drives, gains = scene.drives(theta.points, x.points), scene.gains(theta.points, x.points)
     if model.exponent != 1:
-        gain = attention_field(scene, theta.points, x.points)
-        drives = ((drive_theta.T * row) @ drive_x + model.modulated_baseline for row in table)
-        return np.array([pool_theta @ model.excite(drive, gain) @ pool_x for drive in drives])
-    gain_theta, gain_x = scene.gains(theta.points, x.points)
-    per_stimulus = (pool_theta @ (drive_theta[:, :, None] * gain_theta.T)) @ (
-        (drive_x[:, None, :] * gain_x) @ pool_x
+        sheets = (
+            model.excite(_sheet(row, drives) + model.modulated_baseline, _sheet(strength, gains))
+            for row, strength in zip(table, strengths, strict=True)
+        )
+        return np.array([pool_theta @ sheet @ pool_x.T for sheet in sheets])
+
+    def pooled(drive: Floats, gain: Floats, pool: Floats) -> Floats:
+        # The baseline is one more stimulus, and a uniform one.
+        terms = np.concatenate([drive[:, None] * gain, gain[None]])
+        return terms.reshape(-1, gain.shape[1]) @ pool.T
+
+    levels = np.column_stack([table, np.full(len(table), model.modulated_baseline)])
+    return _sheet(
+        (levels[:, :, None] * strengths[:, None, :]).reshape(len(table), -1),
+        (pooled(drives[0], gains[0], pool_theta), pooled(drives[1], gains[1], pool_x)),
     )
-    per_baseline = (pool_theta @ gain_theta.T) @ (gain_x @ pool_x)
-    pooled: Floats = np.tensordot(table, per_stimulus, axes=1)
-    return pooled + model.modulated_baseline * per_baseline
 
 
-def _outer(over_theta: Floats, over_x: Floats) -> Floats:
-    return over_theta[:, :, None] * over_x[:, None, :]
+def _sheet(weights: Floats, profiles: tuple[Floats, Floats]) -> Floats:
+    """The sum of separable terms, as [..., theta, x], for `weights` as [..., term]."""
+    over_theta, over_x = profiles
+    # Rounding can take an attention field whose peak is 0 just below it.
+    sheet: Floats = np.maximum((weights[..., None, :] * over_theta.T) @ over_x, 0)
+    return sheet

@@ -11,7 +11,8 @@ attention fields from 1. Each of these is a profile over θ times a profile over
 under the stimulation field.
 """
 
-from typing import Annotated, Any, Literal, Self
+from functools import lru_cache
+from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
@@ -80,10 +81,10 @@ class Stimulus(Timed):
 
     def drive(self, model: Normalization, grid: Grid, theta: Floats, x: Floats) -> list[Floats]:
         """The stimulus drive at unit contrast, as its profiles over `theta` and over `x`."""
-        field = model.stimulation
+        field, at_theta, at_x = model.stimulation, theta.tobytes(), x.tobytes()
         return [
-            _blur(grid.theta, self.theta, self.feature_width, field.feature, theta, self.wrap),
-            _blur(grid.x, self.x, self.width, field.space, x, wrap=False),
+            _blur(grid.theta, self.theta, self.feature_width, field.feature, at_theta, self.wrap),
+            _blur(grid.x, self.x, self.width, field.space, at_x, wrap=False),
         ]
 
 
@@ -177,28 +178,32 @@ class Scene(Parameters):
         """The same scene under other attention fields, or under none."""
         return self.replace(attention=fields)
 
+    def courses(self, time: Floats) -> Floats:
+        """The strength of each stimulus and then each attention field, as [time, source]."""
+        return np.column_stack([each.course(time) for each in (*self.stimuli, *self.attention)])
+
     def drives(self, theta: Floats, x: Floats) -> tuple[Floats, Floats]:
         """Each stimulus's drive at unit contrast, as [stimulus, θ] and [stimulus, x]."""
         return _stack([each.drive(self.model, self.grid, theta, x) for each in self.stimuli])
 
     def gains(self, theta: Floats, x: Floats) -> tuple[Floats, Floats]:
         """The terms of the attention field, as [term, θ] and [term, x]; the first is 1."""
-        uniform = [np.ones(len(theta)), np.ones(len(x))]
+        uniform: list[Floats] = [np.ones(len(theta)), np.ones(len(x))]
         return _stack([uniform, *(each.rise(self.grid, theta, x) for each in self.attention)])
 
 
-def _stack(terms: list[list[Any]]) -> tuple[Floats, Floats]:
+def _stack(terms: list[list[Floats]]) -> tuple[Floats, Floats]:
     over_theta, over_x = zip(*terms, strict=True)
     return np.array(over_theta), np.array(over_x)
 
 
-def _blur(
-    axis: Axis, centre: float, width: float, field: float, targets: Floats, wrap: bool
-) -> Floats:
-    """A Gaussian patch under a stimulation field, at `targets`.
+@lru_cache(maxsize=64)
+def _blur(axis: Axis, centre: float, width: float, field: float, at: bytes, wrap: bool) -> Floats:
+    """A Gaussian patch under a stimulation field, `at` float64 coordinates (bytes, to hash).
 
     The patch is sampled on the axis, subdivided if it is too coarse for the patch or the field.
     """
+    targets = np.frombuffer(at)
     parts = np.ceil(axis.step / min(width, field) - 1e-9)
     step = axis.step / parts
     start, count = axis.start - (axis.step - step) / 2, parts * axis.count
@@ -212,4 +217,5 @@ def _blur(
     offsets = step * (first - middle + np.arange(int(stop - first)))
     patch = step * np.exp(-0.5 * (offsets / width) ** 2)
     blurred: Floats = axis.density(np.subtract.outer(targets - centre, offsets), field) @ patch
+    blurred.flags.writeable = False
     return blurred

@@ -14,8 +14,7 @@ import numpy as np
 from scipy import sparse
 
 from ksigma.arrays import Floats, Ints
-from ksigma.circuits.attention.grid import Axis
-from ksigma.circuits.attention.normalization import Pool
+from ksigma.circuits.attention.grid import Axis, Pool
 from ksigma.kernels import thread_map, vector_kernel
 
 _REACH = 4.5  # standard deviations
@@ -41,8 +40,9 @@ def pool_surround(drive: Floats, pool: Pool) -> Floats:
     axis = orientation_axis(orientations)
     mixing = axis.weights(axis.points, pool.feature)
     mixing = (mixing / mixing.sum(axis=1, keepdims=True)).astype(drive.dtype)
-    down_y, *up_y = _passes(height, pool.space, drive.dtype)
-    down_x, *up_x = _passes(width, pool.space, drive.dtype)
+    field = min(pool.space, 2 * max(height, width))  # any wider is as flat, to 1e-8
+    down_y, *up_y = _passes(height, field, drive.dtype)
+    down_x, *up_x = _passes(width, field, drive.dtype)
 
     def gather(channel: Floats) -> Floats:
         return _apply(down_x, _apply(down_y, channel).T)
