@@ -1,0 +1,174 @@
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from numpy.testing import assert_allclose
+from scipy import optimize, special, stats
+
+from ksigma.analysis.gain import fit_gain
+from ksigma.errors import InputError, NoResultError, ParameterError
+
+LEVELS = np.array([0, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.0])
+GAINS = {"neither": (1, 1), "contrast": (1.7, 1), "response": (1, 1.4), "both": (1.7, 1.4)}
+
+
+def design(repeats):
+    return np.tile(LEVELS, 2 * repeats), np.repeat([0, 1], len(LEVELS) * repeats)
+
+
+def curve(contrast, attended, contrast_gain, response_gain, r_max=40, c50=0.12, n=2, baseline=4):
+    power = (contrast * contrast_gain**attended / c50) ** n
+    return baseline + r_max * response_gain**attended * power / (1 + power)
+
+
+def simulate(kind, gains, rng):
+    contrast, attended = design(1 if kind == "binomial" else 20)
+    mean = curve(contrast, attended, *gains)
+    data = {"contrast": contrast, "condition": attended}
+    if kind == "binomial":
+        correct = rng.binomial(1000, special.ndtr((mean - 4) / 40 * 3 / 2))
+        return data | {"response": correct, "trials": np.full(16, 1000)}
+    if kind == "gaussian":
+        return data | {"response": rng.normal(mean + 20, 4)}
+    if kind == "poisson":
+        return data | {"response": rng.poisson(mean), "likelihood": "poisson"}
+    return data | {"response": rng.negative_binomial(mean, 0.5)}  # a Fano factor of 2
+
+
+@pytest.mark.parametrize("model", GAINS)
+@pytest.mark.parametrize("unit", [1, 1e-9])
+def test_exact_curves_give_their_model_and_parameters(model, unit):
+    contrast, attended = design(1)
+    fit = fit_gain(100 * contrast, attended, unit * curve(contrast, attended, *GAINS[model]))
+    best = fit.models[fit.best]
+    assert fit.best == model
+    found = best.r_max, best.c50, best.exponent, best.baseline
+    assert_allclose([each.value for each in found], [40 * unit, 12, 2, 4 * unit], rtol=1e-6)
+    assert_allclose(fit.predict(12, "1"), unit * curve(0.12, 1, *GAINS[model]), rtol=1e-6)
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson", "quasi-poisson", "gaussian"])
+def test_intervals_are_calibrated_and_the_generating_model_is_picked(kind):
+    rng, covered = np.random.default_rng(0), []
+    for model, gains in GAINS.items():
+        fits = [fit_gain(**simulate(kind, gains, rng)) for _ in range(50)]
+        assert np.mean([fit.best == model for fit in fits]) >= 0.9
+        assert np.mean([fit.likelihood == kind for fit in fits]) >= 0.9
+        for both in (fit.models["both"] for fit in fits):
+            found = both.contrast_gain["1"], both.response_gain["1"], both.c50, both.exponent
+            truth = *gains, 0.12, 2
+            covered += [e.low < true < e.high for e, true in zip(found, truth, strict=True)]
+    assert 0.92 < np.mean(covered) < 0.98
+
+
+@pytest.mark.parametrize("kind", ["binomial", "poisson"])
+def test_the_optimum_and_its_profile_agree_with_scipy(kind):
+    data = simulate(kind, (1.7, 1.4), np.random.default_rng(1))
+    both = fit_gain(**data).models["both"]
+
+    def loss(rest, contrast_gain):
+        mean = curve(data["contrast"], data["condition"], contrast_gain, *np.exp(rest[:4]), 0)
+        if kind == "poisson":
+            return -2 * stats.poisson.logpmf(data["response"], mean + np.exp(rest[4])).sum()
+        return -2 * stats.binom.logpmf(data["response"], 1000, special.ndtr(mean / 2)).sum()
+
+    start = np.log([1, 40 if kind == "poisson" else 3, 0.1, 2, 4])
+    value, low, high = (optimize.minimize(loss, start, (g,)) for g in both.contrast_gain["1"])
+    found = both.response_gain["1"], both.r_max, both.c50, both.exponent
+    assert_allclose([each.value for each in found], np.exp(value.x[:4]), rtol=1e-3)
+    assert_allclose([low.fun - value.fun, high.fun - value.fun], stats.chi2.ppf(0.95, 1), rtol=0.01)
+
+
+def test_single_trials_and_their_counts_give_one_fit():
+    data = simulate("binomial", (1.7, 1), np.random.default_rng(2))
+    correct = np.arange(1000) < data["response"][:, None]
+    trials = fit_gain(
+        *(np.repeat(data[k], 1000) for k in ("contrast", "condition")), correct.ravel()
+    )
+    assert trials.models == fit_gain(**data).models
+
+
+def test_counts_over_unequal_durations_give_rates():
+    rng, (contrast, attended) = np.random.default_rng(3), design(100)
+    seconds = rng.uniform(0.1, 2, len(contrast))
+    counts = rng.poisson(seconds * curve(contrast, attended, 1, 1.4))
+    fit = fit_gain(contrast, attended, counts, duration=seconds)
+    assert fit.models["both"].r_max.value == pytest.approx(40, rel=0.03)
+    assert fit.dispersion == pytest.approx(1, abs=0.1)
+
+
+def test_silent_cells_do_not_shrink_the_dispersion():
+    contrast, attended = design(200)
+    mean = curve(contrast, attended, 1, 1, c50=0.3, n=12, baseline=0)
+    fit = fit_gain(contrast, attended, np.random.default_rng(4).poisson(mean))
+    assert fit.dispersion == pytest.approx(1, abs=0.12)
+
+
+def test_three_conditions_are_measured_against_the_usual_reference():
+    gains = {"invalid": 0.7, "Neutral": 1.0, "valid": 1.4}
+    rates = np.concatenate([curve(LEVELS, 1, 1, gain) for gain in gains.values()])
+    arguments = np.tile(LEVELS, 3), np.repeat(list(gains), 8), rates
+    found = fit_gain(*arguments).models["response"].response_gain
+    assert {k: e.value for k, e in found.items()} == pytest.approx({"invalid": 0.7, "valid": 1.4})
+    other = fit_gain(*arguments, reference="invalid").models["response"].response_gain
+    assert other["valid"].value == pytest.approx(2)
+
+
+def test_other_chance_levels():
+    contrast, attended = design(1)
+    p = special.ndtr(special.ndtri(0.25) + curve(contrast, attended, 2, 1, 4, baseline=0) / 2)
+    fit = fit_gain(contrast, attended, np.round(1e6 * p), trials=np.full(16, 1e6), chance=0.25)
+    assert fit.best == "contrast"
+    assert_allclose(fit.predict(LEVELS, "1"), p[8:], atol=1e-5)
+
+
+def test_guessing_is_unresponsive_and_leaves_the_gains_open():
+    contrast, attended = design(60)
+    fit = fit_gain(contrast, attended, np.random.default_rng(5).integers(0, 2, len(contrast)))
+    assert (fit.responsive, fit.best) == (False, "neither")
+    assert fit.models["both"].contrast_gain["1"][1:] == (0, np.inf)
+
+
+def test_a_wrong_curve_fails_the_goodness_of_fit_test():
+    contrast, attended = design(30)
+    rates = np.random.default_rng(6).normal(curve(contrast, attended, 1, 1), 2)
+    assert fit_gain(contrast, attended, rates).models["both"].p_fit > 0.01
+    assert fit_gain(contrast, attended, rates - 9 * (contrast == 1)).models["both"].p_fit < 1e-6
+
+
+def test_the_plot_and_the_table():
+    contrast, attended = design(1)
+    fit = fit_gain(contrast, np.where(attended, r"$\x$", "away"), curve(contrast, attended, 2, 1))
+    ax = fit.plot(Figure().add_subplot())
+    ax.figure.draw_without_rendering()
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["away", r"$\x$"]
+    table = fit.to_dataframe().set_index(["model", "parameter"])
+    assert table.estimate["contrast", "contrast_gain"] == pytest.approx(2)
+
+
+@pytest.mark.parametrize(
+    ("changes", "error", "named"),
+    [
+        ({"contrast": -design(1)[0]}, InputError, "contrast must not be negative"),
+        ({"contrast": LEVELS}, InputError, "contrast has 8 values"),
+        ({"contrast": np.tile([0.1, 1], 8)}, NoResultError, "2 contrasts"),
+        ({"condition": np.zeros(16)}, InputError, "two or more"),
+        ({"condition": np.r_[np.nan, np.arange(15) % 2]}, InputError, "missing"),
+        ({"response": np.full(16, np.nan)}, InputError, "NaN"),
+        ({"response": np.full(16, 3)}, NoResultError, "every row"),
+        ({"reference": "away"}, InputError, "reference"),
+        ({"likelihood": "poisson"}, InputError, "whole count"),
+        ({"likelihood": "cauchy"}, ParameterError, "likelihood"),
+        ({"response": np.arange(16), "trials": np.full(16, 5)}, InputError, "correct out of"),
+        ({"trials": np.ones(16), "duration": np.ones(16)}, ParameterError, "duration"),
+        ({"level": 95}, ParameterError, "level"),
+    ],
+)
+def test_unusable_data_are_named(changes, error, named):
+    contrast, attended = design(1)
+    data = {
+        "contrast": contrast,
+        "condition": attended,
+        "response": curve(contrast, attended, 2, 1),
+    }
+    with pytest.raises(error, match=named):
+        fit_gain(**data | changes)
