@@ -1,0 +1,156 @@
+"""The normalization model and the gain fitter beside plain NumPy and SciPy."""
+
+import numpy as np
+from accuracy_attention_fit import simulate
+from harness import best_time, report
+from scipy import fft, ndimage, optimize, special
+
+from ksigma.analysis.gain import MODELS, fit_gain
+from ksigma.circuits.attention import scene as scene_module
+from ksigma.circuits.attention.grid import Grid, Pool
+from ksigma.circuits.attention.normalization import Normalization, normalize
+from ksigma.circuits.attention.probe import contrast_table, probe
+from ksigma.circuits.attention.published import published_figures
+from ksigma.circuits.attention.surround import pool_surround
+
+
+def matrices(grid):
+    """The four convolutions as matrices. Their tails are zero: subnormals would slow BLAS."""
+    model, theta, x = Normalization(), grid.theta, grid.x
+    return [
+        (theta.weights(theta.points, pool.feature), x.weights(x.points, pool.space))
+        for pool in (model.stimulation, model.suppression)
+    ]
+
+
+def dense(stimulus, attention, kernels, baseline=0.0):
+    (drive_theta, drive_x), (pool_theta, pool_x) = kernels
+    excitation = attention * (drive_theta @ stimulus @ drive_x + baseline)
+    return excitation / (pool_theta @ excitation @ pool_x + 1e-6)
+
+
+def by_fft(stimulus, attention, spectra, length):
+    def convolve(values, spectrum):
+        shape = len(values), length
+        return fft.irfft2(fft.rfft2(values, shape) * spectrum, shape)[:, : values.shape[1]]
+
+    excitation = attention * convolve(stimulus, spectra[0])
+    return excitation / (convolve(excitation, spectra[1]) + 1e-6)
+
+
+def figures():
+    grid = Grid()
+    kernels, theta, x = matrices(grid), grid.theta.points, grid.x.points
+
+    def respond(scene, *, x=None, theta=0.0, contrasts=None, points=(theta, x)):
+        """One dense evaluation a condition, of a sheet that is built by one more product."""
+        over_theta = [
+            np.exp(-0.5 * (points[0] - s.theta).clip(-13, 13) ** 2) for s in scene.stimuli
+        ]
+        over_x = np.array([grid.x.bump(points[1] - s.x, s.width) for s in scene.stimuli])
+        gain_theta, gain_x = scene.gains(*points)
+        attention, model = gain_theta.T @ gain_x, scene.model
+        sheets = (
+            np.transpose(over_theta) * row @ over_x for row in contrast_table(scene, contrasts)
+        )
+        neurons = (180 + np.asarray(theta)).astype(int), int(200 + x)
+        rows = [
+            dense(sheet, attention, kernels, model.modulated_baseline)[neurons] for sheet in sheets
+        ]
+        return np.squeeze(rows) + model.unmodulated_baseline
+
+    def ours():
+        scene_module._blur.cache_clear()
+        return published_figures(probe)
+
+    theirs = {}
+    slow = best_time(lambda: theirs.update(published_figures(respond)), repeats=2, warm_up=False)
+    for name, curves in ours().items():
+        np.testing.assert_allclose(*([*c.responses.values()] for c in (curves, theirs[name])), 1e-9)
+    report("The nine figures' curves", best_time(ours), {"dense NumPy": slow}, 20)
+
+
+def sheet(features, positions, patch=False):
+    grid = Grid(
+        x_min=0, x_max=positions - 1, positions=positions, features=features, period=features
+    )
+    stimulus, attention = 1 + np.random.default_rng(0).random((2, features, positions))
+    if patch:
+        stimulus = np.outer(
+            grid.theta.bump(grid.theta.points, 1), grid.x.bump(grid.x.points - 300, 5)
+        )
+    kernels, length = matrices(grid), fft.next_fast_len(positions + 160, real=True)
+    lags = fft.fftfreq(length, 1 / length)
+    spectra = [
+        fft.rfft2(np.outer(theta[0], grid.x.density(lags, width)))
+        for (theta, _), width in zip(kernels, (5, 20), strict=True)
+    ]
+    peers = {
+        "NumPy with ready matrices": lambda: dense(stimulus, attention, kernels),
+        "SciPy FFT with ready spectra": lambda: by_fft(stimulus, attention, spectra, length),
+    }
+    for peer in peers.values():
+        np.testing.assert_allclose(normalize(stimulus, attention), peer(), 1e-9, 1e-9)
+    ours = best_time(lambda: normalize(stimulus, attention), repeats=15)
+    times = {name: best_time(peer, repeats=15) for name, peer in peers.items()}
+    report(
+        f"normalize, {features} × {positions}, {'a patch' if patch else 'noise'}", ours, times, 2
+    )
+
+
+def surround(width):
+    import cv2
+
+    drive = np.random.default_rng(0).random((6, 321, 481), dtype=np.float32)
+    mixing, side = np.full((6, 6), 1 / 6, np.float32), 2 * round(4.5 * width) + 1
+    taper = [np.exp(-0.5 * (np.pi * width * np.arange(n) / n) ** 2) for n in drive.shape[1:]]
+    taper = np.outer(*taper).astype(np.float32)
+    taper[taper < 1e-10] = 0
+    border = cv2.BORDER_REFLECT
+    blurs = {
+        "OpenCV": lambda: [
+            cv2.GaussianBlur(d, (side, side), width, borderType=border) for d in drive
+        ],
+        "SciPy DCT": lambda: fft.idctn(fft.dctn(drive, axes=(1, 2)) * taper, axes=(1, 2)),
+        "ndimage": lambda: ndimage.gaussian_filter(drive, (0, width, width), truncate=4.5),
+    }
+    peers = {
+        n: best_time(lambda b=b: np.tensordot(mixing, b(), axes=1), 3) for n, b in blurs.items()
+    }
+    ours = best_time(lambda: pool_surround(drive, Pool(space=width, feature=360)))
+    report(f"Image surround, width {width}", ours, peers, 2)
+
+
+def fitter():
+    """The peer finds only the four optima, from one good start each; ours adds every interval."""
+    rng = np.random.default_rng(0)
+    groups = [simulate("choices", 60, (1.6, 1), rng)[0] for _ in range(20)]
+
+    def with_scipy(data):
+        def loss(values, free):
+            full = np.zeros(5)
+            full[free] = values
+            r_max, c50, n, shift, gain = np.exp(full)
+            power = (data["contrast"] * shift ** data["condition"] / c50) ** n
+            z = r_max * gain ** data["condition"] * power / (1 + power) / 2
+            wrong = data["trials"] - data["response"]
+            return -(data["response"] @ special.log_ndtr(z) + wrong @ special.log_ndtr(-z))
+
+        for gains in MODELS.values():
+            free = np.array([True, True, True, *gains])
+            start = np.log([3, 0.12, 2, 1, 1])[free]
+            optimize.minimize(loss, start, (free,), "L-BFGS-B", bounds=len(start) * [(-6, 3)])
+
+    peer = best_time(lambda: [with_scipy(data) for data in groups], 3)
+    ours = best_time(lambda: [fit_gain(**data) for data in groups], 3)
+    report("20 fits of four models", ours, {"SciPy, without intervals": peer}, 2)
+
+
+if __name__ == "__main__":
+    figures()
+    sheet(361, 401, patch=True)
+    sheet(361, 401)
+    sheet(181, 4001)
+    surround(4)
+    surround(20)
+    fitter()

@@ -1,0 +1,1 @@
+"""Experiments on the normalization model of attention, and fits of its gains to data."""

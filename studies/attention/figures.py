@@ -1,0 +1,147 @@
+"""``ksigma attention figures``: the nine published figures, and the computed experiments."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Literal, get_args
+
+from ksigma.circuits.attention.published import Curves, published_figures
+from ksigma.errors import ParameterError
+from ksigma.studies.attention import bayes, dynamics, limits, physiology, regimes
+from ksigma.studies.attention.forms import CircuitSettings
+from ksigma.studies.attention.panels import Experiment, Panel, draw_panels
+from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.figures import Picture
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, start_run
+
+ExperimentName = Literal[
+    "gain",
+    "reduced",
+    "orientation",
+    "saturation",
+    "masking",
+    "two_stimuli",
+    "surround",
+    "tuning",
+    "selection",
+    "bayes",
+    "hierarchy",
+]
+
+# Each figure's title, and the condition whose modulation is drawn.
+_PUBLISHED = {
+    "2A": ("Large attention field: contrast gain", "attended"),
+    "2B": ("Small attention field: response gain", "attended"),
+    "3C": ("Large field, with baselines", "attended"),
+    "3F": ("Field the size of the stimulus", "attended"),
+    "4C": ("Attending a fixed null stimulus", "attend_null"),
+    "4E": ("Two stimuli of equal contrast", "attend_preferred"),
+    "5C": ("Spatial attention scales tuning", "attended"),
+    "6C": ("Feature attention sharpens tuning", "attend_feature"),
+    "7C": ("Two directions in one field", "pair_attend_variable"),
+}
+
+
+class AttentionFiguresSettings(CircuitSettings):
+    """Which `experiments` follow the published figures. See `CircuitSettings` for the rest."""
+
+    experiments: tuple[ExperimentName, ...] = get_args(ExperimentName)
+
+
+def attention_experiment(
+    name: ExperimentName, settings: CircuitSettings | None = None
+) -> Experiment:
+    """Compute one experiment, without writing a run folder."""
+    settings = settings or CircuitSettings()
+    circuits = settings.circuits()
+    experiments: dict[str, Callable[[], Experiment]] = {
+        "gain": partial(regimes.gain_experiment, {f: each.probe for f, each in circuits.items()}),
+        "reduced": limits.reduced_experiment,
+        "orientation": physiology.orientation_selectivity,
+        "saturation": partial(dynamics.saturation_experiment, circuits),
+        "masking": physiology.cross_orientation_masking,
+        "two_stimuli": physiology.two_stimuli,
+        "surround": physiology.surround_suppression,
+        "tuning": physiology.tuning,
+        "selection": physiology.selection,
+        "bayes": partial(bayes.bayes_experiment, settings.seed),
+        "hierarchy": partial(bayes.hierarchy_experiment, settings.seed),
+    }
+    if name not in experiments:
+        raise ParameterError(f"there is no experiment {name!r}; choose from {list(experiments)}")
+    return experiments[name]()
+
+
+def run_attention_figures(
+    settings: AttentionFiguresSettings | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: Workers = None,
+) -> Run:
+    """Compute and draw the figures of Reynolds & Heeger (2009), and the experiments.
+
+    ``results.csv`` holds the 22 published curves, and ``experiments.csv`` all the others.
+    """
+    settings = settings or AttentionFiguresSettings()
+    names = list(dict.fromkeys(settings.experiments))
+    with start_run("attention figures", settings, out) as run:
+        figures = published_figures()
+        computed = map_items(partial(_compute, settings), names, workers, "Experiments")
+        experiments = {name: each for name, (each, _) in zip(names, computed, strict=True)}
+        rows = [
+            {"figure": name, "condition": condition, "x": x, "response": y, "modulation_percent": m}
+            for name, curves in figures.items()
+            for condition, values in curves.responses.items()
+            for x, y, m in zip(curves.x, values, _modulation(curves, condition), strict=True)
+        ]
+        points = [
+            {"experiment": name} | row
+            for name, experiment in experiments.items()
+            for panel in experiment.panels
+            for row in panel.rows()
+        ]
+        if points:
+            run.save_table("experiments", points)
+        summary = {"curves": sum(len(curves.responses) for curves in figures.values())}
+        text = (
+            "The simulations of Reynolds & Heeger (2009), from the closed form on the authors' "
+            "grid. The dashed line is the attentional modulation: the response with attention "
+            "less that in the first condition, as a percentage of the latter."
+        )
+        return run.finish(
+            "The normalization model of attention",
+            rows,
+            summary | {name: experiment.measures for name, experiment in experiments.items()},
+            [
+                Section("The published figures", text, pictures=_draw_published(figures)),
+                *(section for _, section in computed),
+            ],
+        )
+
+
+def _compute(settings: CircuitSettings, name: ExperimentName) -> tuple[Experiment, Section]:
+    experiment = attention_experiment(name, settings)
+    return experiment, experiment.section(name)
+
+
+def _modulation(curves: Curves, condition: str) -> list[float | None]:
+    """Against the same stimuli in the reference condition, where the figure has them."""
+    if condition == "null_attended":
+        return [None] * len(curves.x)
+    reference = "variable_away" if condition.startswith("variable") else None
+    return list(curves.modulation(condition, reference))
+
+
+def _draw_published(figures: dict[str, Curves]) -> list[Picture]:
+    pictures = []
+    for name, curves in figures.items():
+        title, modulated = _PUBLISHED[name]
+        x_label, log = ("Contrast", "x") if curves.x[0] > 0 else ("θ (°)", "")
+        alone = {k: v for k, v in curves.responses.items() if k.startswith(("variable", "null"))}
+        main = Curves(curves.x, {k: v for k, v in curves.responses.items() if k not in alone})
+        panels = [Panel(f"{name}. {title}", main, x_label, log=log, modulated=modulated)]
+        if alone:
+            panels.append(Panel("Each stimulus alone", Curves(curves.x, alone), x_label))
+        pictures.append(draw_panels(tuple(panels), f"figure-{name}", f"Figure {name}. {title}."))
+    return pictures

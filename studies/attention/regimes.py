@@ -1,0 +1,129 @@
+"""Contrast gain or response gain? Measured alike in the closed form and in the circuits.
+
+A contrast-response function is fitted with and without attention. Contrast gain is the factor
+by which c50 falls, and response gain the factor by which the ceiling rises.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from ksigma.analysis.gain import fit_gain
+from ksigma.arrays import Floats
+from ksigma.circuits.attention.normalization import Normalization
+from ksigma.circuits.attention.probe import probe
+from ksigma.circuits.attention.published import (
+    RECORDED,
+    Curves,
+    Responder,
+    away_and_attended,
+    two_sides,
+)
+from ksigma.studies.attention.panels import Experiment, MapPanel, Panel
+
+CONTRASTS = np.logspace(-5, 0, 16)
+MARKERS = {"closed form": "-", "rate": "o", "spiking": "x"}
+
+
+@dataclass(frozen=True)
+class GainRegime:
+    """How attention changed a contrast-response function.
+
+    Attributes
+    ----------
+    contrast_gain, response_gain
+        The two factors; 1 is no change.
+    response_share
+        The response gain's share of the two, in logarithms: 0 is pure contrast gain and 1 is
+        pure response gain. None if attention changed nothing.
+    """
+
+    curves: Curves
+    contrast_gain: float
+    response_gain: float
+    response_share: float | None
+
+
+def measure_gain(curves: Curves) -> GainRegime:
+    """The gains of the second curve over the first; `curves.x` is contrast."""
+    reference, attended = curves.responses.values()
+    fit = fit_gain(
+        np.tile(curves.x, 2),
+        np.repeat([0, 1], len(curves.x)),
+        np.r_[reference, attended],
+        likelihood="gaussian",
+    ).models["both"]
+    contrast, response = fit.contrast_gain["1"].value, fit.response_gain["1"].value
+    sizes = np.abs(np.log([contrast, response]))
+    share = float(sizes[1] / sizes.sum()) if sizes.sum() > 1e-4 else None
+    return GainRegime(curves, contrast, response, share)
+
+
+def gain_regime(
+    stimulus_width: float,
+    field_width: float,
+    *,
+    peak: float = 2.0,
+    model: Normalization | None = None,
+    respond: Responder = probe,
+) -> GainRegime:
+    """The effect of attending a stimulus in the receptive field, against attending away.
+
+    Parameters
+    ----------
+    stimulus_width, field_width, peak
+        The stimulus and the attention field. Widths of 5 and 30 give the published contrast
+        gain, and 5 and 3 its response gain.
+    model
+        The pools and constants.
+    respond
+        The closed form, or a circuit's, such as ``SpikingNormalization().probe``.
+    """
+    scenes = away_and_attended(two_sides(stimulus_width, model=model), field_width, peak)
+    responses = {key: respond(s, x=RECORDED, contrasts=CONTRASTS) for key, s in scenes.items()}
+    return measure_gain(Curves(CONTRASTS, responses))
+
+
+def regime_map(stimulus_widths: Floats, field_widths: Floats) -> Floats:
+    """The closed form's `response_share`, as [field width, stimulus width]."""
+    return np.array(
+        [[gain_regime(s, f).response_share or 0.0 for s in stimulus_widths] for f in field_widths]
+    )
+
+
+def forms_panel(title: str, by_form: Mapping[str, Curves]) -> Panel:
+    """Contrast-response functions: a colour for each condition and a marker for each form."""
+    responses, styles = {}, {}
+    for form, curves in by_form.items():
+        for colour, (condition, values) in enumerate(curves.responses.items()):
+            name = condition if form == "closed form" else f"{condition}, {form}"
+            responses[name], styles[name] = values, f"C{colour}{MARKERS[form]}"
+    return Panel(title, Curves(curves.x, responses), "Contrast", log="x", styles=styles)
+
+
+def gain_experiment(circuits: Mapping[str, Responder]) -> Experiment:
+    """Both regimes in each form of the model, and the map between them."""
+    panels: list[Panel | MapPanel] = []
+    measures = {}
+    for size, width in (("large", 30), ("small", 3)):
+        forms = {"closed form": probe, **circuits}
+        regimes = {form: gain_regime(5, width, respond=each) for form, each in forms.items()}
+        curves = {form: regime.curves for form, regime in regimes.items()}
+        panels.append(forms_panel(f"A {size} attention field", curves))
+        for form, regime in regimes.items():
+            key = f"{size}_field_{form.replace(' ', '_')}"
+            measures[f"{key}_contrast_gain"] = regime.contrast_gain
+            measures[f"{key}_response_gain"] = regime.response_gain
+    stimuli, fields = np.geomspace(1, 30, 9), np.geomspace(1, 60, 11)
+    share = regime_map(stimuli, fields)
+    title = "Share of response gain"
+    panels.append(MapPanel(title, stimuli, fields, share, "Stimulus width", "Field width"))
+    return Experiment(
+        "Contrast gain and response gain",
+        "A field that covers the suppressive pool scales excitation and suppression alike, and "
+        "shifts the curve left. One that is small beside the stimulus scales excitation more, and "
+        "raises the ceiling. In the map, 0 is pure contrast gain and 1 is pure response gain.",
+        tuple(panels),
+        measures,
+    )

@@ -1,0 +1,146 @@
+"""A user's scene in every form of the model: its stages, contrast response and time course."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Annotated
+
+import numpy as np
+from pydantic import Field
+
+from ksigma.circuits.attention.circuit import NormalizationCircuit
+from ksigma.circuits.attention.normalization import Stages
+from ksigma.circuits.attention.probe import contrast_table, probe, probe_course, scene_stages
+from ksigma.circuits.attention.published import Curves, Responder
+from ksigma.circuits.attention.scene import Gain, Scene
+from ksigma.errors import NoResultError, ParameterError
+from ksigma.parameters import Parameters
+from ksigma.studies.attention.panels import Panel, draw_panels
+from ksigma.studies.attention.regimes import CONTRASTS, forms_panel, measure_gain
+from ksigma.studies.figures import Picture, render
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, RunWriter
+from ksigma.studies.storage import Row
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+class Recording(Parameters):
+    """The recorded neuron, and its contrast-response function.
+
+    Attributes
+    ----------
+    x, theta
+        Its place and preferred feature; by default those of the first stimulus.
+    contrasts, varied
+        The contrasts of the curve, and the stimuli that take them, counted from 0. By default
+        all do; the others keep their own.
+    """
+
+    x: float | None = None
+    theta: float | None = None
+    contrasts: Annotated[tuple[Gain, ...], Field(min_length=1)] = tuple(CONTRASTS.tolist())
+    varied: tuple[Annotated[int, Field(ge=0)], ...] = ()
+
+    def site(self, scene: Scene) -> dict[str, float]:
+        """The neuron's `x` and `theta`."""
+        first = scene.stimuli[0]
+        return {
+            "x": first.x if self.x is None else self.x,
+            "theta": first.theta if self.theta is None else self.theta,
+        }
+
+
+def contrast_response(scene: Scene, record: Recording, respond: Responder = probe) -> Curves:
+    """The steady curves without the scene's attention and with it, with everything left on."""
+    if max(record.varied, default=0) >= len(scene.stimuli):
+        raise ParameterError(f"record.varied counts the {len(scene.stimuli)} stimuli from 0")
+    steady = {"onset": 0, "offset": None, "frequency": 0}
+    scene = scene.replace(
+        stimuli=[each.replace(**steady) for each in scene.stimuli],
+        attention=[each.replace(**steady) for each in scene.attention],
+    )
+    contrasts = np.unique(record.contrasts)
+    table = np.repeat(contrast_table(scene, None), len(contrasts), axis=0)
+    table[:, record.varied or slice(None)] = contrasts[:, None]
+    # Fields of peak 1 do nothing, and keep a circuit on the same grid.
+    idle = scene.attend(*(field.replace(peak=1) for field in scene.attention))
+    conditions = {"unattended": idle, "attended": scene}
+    responses = {k: respond(s, **record.site(s), contrasts=table) for k, s in conditions.items()}
+    return Curves(contrasts, responses)
+
+
+def finish_scene(
+    run: RunWriter, scene: Scene, record: Recording, circuits: Mapping[str, NormalizationCircuit]
+) -> Run:
+    """Compute the scene in each form, and write its run."""
+    site, stages = record.site(scene), scene_stages(scene)
+    forms = {"closed form": probe} | {name: each.probe for name, each in circuits.items()}
+    curves = {name: contrast_response(scene, record, respond) for name, respond in forms.items()}
+    plain, attended = float(probe(scene.attend(), **site)), float(probe(scene, **site))
+    summary: Row = {
+        "response_unattended": plain,
+        "response_attended": attended,
+        "modulation_percent": 100 * (attended / plain - 1) if plain else None,
+        **_gains(curves["closed form"]),
+    }
+    exact = np.array(list(curves["closed form"].responses.values()))
+    panels = [forms_panel("Contrast response", curves)]
+    for name, circuit in circuits.items():
+        error = np.abs(list(curves[name].responses.values()) - exact).max()
+        summary[name] = _gains(curves[name]) | {"error_of_full_scale": error / (exact.max() or 1)}
+        activity = circuit.run(scene, **site)
+        traces = {
+            "closed form": probe_course(scene, activity.time - circuit.dt / 2, **site),
+            name: activity.response,
+        }
+        run.save_arrays(
+            f"{name}_circuit",
+            time=activity.time,
+            response=activity.response,
+            closed_form=traces["closed form"],
+            spike_times=activity.spike_times,
+        )
+        course = Curves(activity.time, traces)
+        panels.append(
+            Panel(f"The {name} circuit", course, "Time (s)", styles={"closed form": "k:"})
+        )
+
+    run.save_arrays("stages", theta=scene.grid.theta.points, x=scene.grid.x.points, **vars(stages))
+    rows = [
+        {"form": form, "condition": condition, "contrast": contrast, "response": response}
+        for form, each in curves.items()
+        for condition, values in each.responses.items()
+        for contrast, response in zip(each.x, values, strict=True)
+    ]
+    neuron = "The neuron at x = {x:g} that prefers θ = {theta:g}.".format(**site)
+    sections = [
+        Section("Stages", pictures=[_draw_stages(scene, stages)]),
+        Section("The recorded neuron", pictures=[draw_panels(tuple(panels), "neuron", neuron)]),
+    ]
+    return run.finish("Attention in a scene", rows, summary, sections)
+
+
+def _gains(curves: Curves) -> Row:
+    """None for each, where there are too few contrasts or the neuron is silent."""
+    names = "contrast_gain", "response_gain", "response_share"
+    try:
+        regime = measure_gain(curves)
+    except NoResultError:
+        return dict.fromkeys(names)
+    return {name: getattr(regime, name) for name in names}
+
+
+def _draw_stages(scene: Scene, stages: Stages) -> Picture:
+    grid = scene.grid
+
+    def draw(figure: Figure) -> None:
+        for ax, stage in zip(figure.subplots(1, 4, sharey=True), vars(stages), strict=True):
+            stages.plot(ax, stage=stage)
+            ax.images[0].set_extent((grid.x_min, grid.x_max, -grid.period / 2, grid.period / 2))
+            ax.set_xlabel("x")
+        figure.axes[0].set_ylabel("θ")
+
+    caption = "The closed form, with every stimulus and attention field on."
+    return render(draw, "stages", caption, size=(13, 3.1))

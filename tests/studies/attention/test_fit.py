@@ -1,0 +1,114 @@
+from pathlib import Path
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+from ksigma.analysis.gain import fit_gain
+from ksigma.cli.attention import app
+from ksigma.errors import InputError, NoResultError, ParameterError
+from ksigma.stimuli.config import read_config
+from ksigma.studies.attention.fit import run_attention_fit
+from ksigma.studies.attention.table import AttentionFitSettings, read_groups
+from ksigma.studies.runs import open_run
+
+HEADER = "cell,contrast,condition,response"
+
+
+def rows(cell, contrast_gain=1.0, response_gain=1.0):
+    rng = np.random.default_rng(0)
+    for name, shift, gain in (("attended", contrast_gain, response_gain), ("away", 1, 1)):
+        for contrast in np.repeat([0, 0.03, 0.06, 0.12, 0.25, 0.5, 1], 5):
+            mean = 5 + 40 * gain * contrast**2 / (contrast**2 + (0.1 / shift) ** 2)
+            yield f"{cell},{contrast},{name},{rng.normal(mean, 1):.2f}"
+
+
+def write(folder, *lines):
+    (folder / "rates.csv").write_text("\n".join(lines))
+    return folder / "rates.csv"
+
+
+def test_groups_are_fitted_and_gaps_and_failures_are_reported(tmp_path):
+    gaps = "a,,away,3", "a,0.5,,3", ",0.5,away,3", "a,0.5,away,NA"
+    odd = r"=<b>$\x$"
+    lines = *rows("a", 2), *gaps, *rows(odd, 1, 1.5), "lone,0.5,away,3"
+    table = write(tmp_path, "Unit,C,Cue,Rate (Hz)", *lines)
+    columns = ["--contrast", "c", "--condition", "cue", "--response", "Rate (Hz)", "--by", "unit"]
+    result = CliRunner().invoke(app, ["fit", str(table), *columns, "--out", str(tmp_path / "run")])
+    assert result.exit_code == 1
+    run = open_run(tmp_path / "run")
+    assert [run.summary[key] for key in ("rows_used", "rows_skipped", "reference")] == [
+        141,
+        4,
+        "away",
+    ]
+    found = run.to_dataframe().set_index("unit")
+    assert found.best.to_dict() == {"a": "contrast", odd: "response", "lone": ""}
+    assert found.contrast_gain_low["a"] < 2 < found.contrast_gain_high["a"]
+    assert "two or more" in found.status["lone"]
+    assert len(run.to_dataframe("models")) == 8
+    assert "<b>" not in (run.folder / "report.html").read_text()
+    assert (run.folder / "figures/fits-1.png").exists()
+
+
+def test_semicolons_and_decimal_commas_give_the_same_groups(tmp_path):
+    lines = [HEADER, *rows("10.5"), *rows("2")]
+    plain = read_groups(AttentionFitSettings(table=write(tmp_path, *lines), by=["cell"]))
+    table = write(tmp_path, *(line.replace(",", ";").replace(".", ",") for line in lines))
+    german = read_groups(AttentionFitSettings(table=table, by=["cell"]))
+    assert [group.key for group in german.groups] == [{"cell": "2"}, {"cell": "10.5"}]
+    assert np.array_equal(german.groups[1].numbers["response"], plain.groups[1].numbers["response"])
+
+
+@pytest.mark.parametrize("cells", [["007", "12"], ["1.1", "1.10"]])
+def test_identifiers_that_look_like_numbers_are_kept(tmp_path, cells):
+    table = write(tmp_path, HEADER, *rows(cells[0]), *rows(cells[1]))
+    groups = read_groups(AttentionFitSettings(table=table, by=["cell"])).groups
+    assert [group.key["cell"] for group in groups] == cells
+
+
+def test_a_quiet_neuron_is_not_taken_for_an_observer(tmp_path):
+    quiet = [
+        f"q,{c},{name},{int(c > 0.2)}" for name in ("away", "attended") for c in np.arange(9) / 9
+    ]
+    table = write(tmp_path, HEADER, *rows("a"), *quiet)
+    run = run_attention_fit(AttentionFitSettings(table=table, by=["cell"]), out=tmp_path / "run")
+    assert "binomial" not in run.summary["likelihood"]
+
+
+@pytest.mark.parametrize(
+    ("line", "settings", "error", "named"),
+    [
+        ("a,-0.5,away,3", {}, InputError, "line 2, column 'contrast'"),
+        ("a,0.5,away,inf", {}, InputError, "line 2, column 'response'"),
+        ("a,high,away,3", {}, InputError, "'high' is not a number"),
+        ("", {"response": "rate"}, InputError, "--response"),
+        ("", {"reference": "neutral"}, InputError, "reference 'neutral'"),
+        ("", {"by": ["condition"]}, ParameterError, "named twice"),
+        ("", {"contrast": "cell", "by": ["contrast"]}, InputError, "'a' is not a number"),
+    ],
+)
+def test_an_unusable_table_is_named(tmp_path, line, settings, error, named):
+    table = write(tmp_path, HEADER, line, *rows("a"))
+    with pytest.raises(error, match=named):
+        read_groups(AttentionFitSettings(table=table, **settings))
+
+
+def test_a_table_with_nothing_to_fit_leaves_no_run(tmp_path):
+    table = write(tmp_path, HEADER, "a,0.5,away,3", "a,0.5,attended,4")
+    with pytest.raises(NoResultError, match="nothing could be fitted"):
+        run_attention_fit(AttentionFitSettings(table=table), out=tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_the_trials_of_jigo_and_carrasco(reference_data):
+    config = read_config(Path(__file__).parents[3] / "runs/attention_fit.toml")
+    path = reference_data / "attention/jigo_carrasco_2020.csv"
+    table = read_groups(AttentionFitSettings(table=path, **config))
+    assert (len(table.groups), table.rows, table.skipped) == (96, 63360, 3002)
+    fits = [fit_gain(condition=group.condition, **group.numbers) for group in table.groups]
+    assert {fit.likelihood for fit in fits} == {"binomial"}
+    assert np.mean([fit.models["both"].p_fit > 0.01 for fit in fits]) > 0.85
+    for fit in fits:
+        loss = {name: model.deviance for name, model in fit.models.items()}
+        assert loss["both"] <= min(loss["contrast"], loss["response"]) <= loss["neither"]
