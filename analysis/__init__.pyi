@@ -1,3 +1,5 @@
+from .gain import fit_gain as fit_gain
+from .gain_results import GainFit as GainFit
 from .heaviness import skewness_and_kurtosis as skewness_and_kurtosis
 from .heaviness import tail_index as tail_index
 from .lambert import Crossings as Crossings

@@ -1,3 +1,13 @@
+from .attention.figures import AttentionFiguresSettings as AttentionFiguresSettings
+from .attention.figures import attention_experiment as attention_experiment
+from .attention.figures import run_attention_figures as run_attention_figures
+from .attention.fit import run_attention_fit as run_attention_fit
+from .attention.pictures import Viewing as Viewing
+from .attention.pictures import image_effect as image_effect
+from .attention.regimes import gain_regime as gain_regime
+from .attention.run import AttentionRunSettings as AttentionRunSettings
+from .attention.run import run_attention as run_attention
+from .attention.table import AttentionFitSettings as AttentionFitSettings
 from .runs import Run as Run
 from .runs import open_run as open_run
 from .tail import TailSettings as TailSettings
