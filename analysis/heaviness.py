@@ -63,11 +63,14 @@ def _index(values: Floats, counts: Floats, wanted: int) -> float:
     return max(2 - mean / spread, -1.0) if spread > 0 else -1.0
 
 
-def hill_curve(tally: Tally, points: int = 200) -> tuple[Floats, Floats]:
-    """Hill's plot: numbers of largest values, and the exponent that each gives."""
-    above = np.cumsum(tally.counts[::-1])
-    sums = np.cumsum((tally.counts * (tally.logs - tally.logs[-1]))[::-1])
-    index = np.unique(np.geomspace(1, max(len(above) - 1, 1), points).astype(np.intp))
-    excess = sums[index] - above[index] * (tally.logs[::-1][index] - tally.logs[-1])
-    usable = (above[index] >= 10) & (excess > 0)
-    return above[index][usable], 1 + above[index][usable] / excess[usable]
+def hill_curve(tally: Tally, discrete: bool) -> tuple[Floats, Floats]:
+    """Hill's plot: numbers of largest values, and the exponent that each gives.
+
+    Whole numbers are measured from half a unit below the smallest, as their bins begin there.
+    """
+    values, logs, counts = (column[::-1] for column in tally)
+    index = np.unique(np.geomspace(1, len(values), 200).astype(np.intp)) - 1
+    above, sums = np.cumsum(counts)[index], np.cumsum(counts * (logs - logs[0]))[index]
+    excess = sums - above * (np.log(values[index] - 0.5 * discrete) - logs[0])
+    usable = (above >= 10) & (excess > 0)
+    return above[usable], 1 + above[usable] / excess[usable]

@@ -69,7 +69,7 @@ def empirical_crossings(histogram: Histogram, sigma: float, mass: float = 1.0) -
     The baseline is `mass` times the half-normal of scale `sigma`. Each bin's count is set
     against the baseline's, and the log of their ratio is interpolated in log x. A rise counts
     only beyond σ, and only if more values lie past it than the baseline allows by chance;
-    otherwise `NoResultError` is raised. L1 is 0 if the histogram starts below the baseline.
+    otherwise `NoResultError` is raised. L1 is 0 if no lower bin is above the baseline.
     """
     beyond = np.array([math.erfc(edge / sigma / math.sqrt(2)) for edge in histogram.edges])
     beyond *= mass * histogram.total
@@ -85,7 +85,9 @@ def empirical_crossings(histogram: Histogram, sigma: float, mass: float = 1.0) -
         start = telling[rise] + 1
         surplus = histogram.counts[start:].sum() - beyond[start]
         if crossing(rise) > sigma and surplus > 4 * math.sqrt(beyond[start]) + 2:
-            deepest = np.argmin(ratio[: rise + 1])
-            over = np.flatnonzero(ratio[:deepest] > 0)
-            return Crossings(crossing(over[-1]) if over.size else 0.0, crossing(rise))
+            over = np.flatnonzero(ratio[:rise] > 0)
+            if not over.size:
+                return Crossings(0.0, crossing(rise))
+            deepest = over[0] + np.argmin(ratio[over[0] : rise + 1])  # past any wobble at L1
+            return Crossings(crossing(over[over < deepest][-1]), crossing(rise))
     raise NoResultError("no crossing: the histogram's tail does not rise through the baseline")

@@ -129,7 +129,7 @@ class Saliency(Result):
         ax.set_xlim(x[0] / 1.5, max(x[-1] * 1.5, 8))
         ax.set_ylim(min(density[seen].min() / 3, 1e-3), max(density.max() * 3, 2))
         ax.set(xlabel="response / σ", ylabel="density")
-        ax.legend(loc="lower left")
+        ax.legend(loc="lower left", frameon=True, edgecolor="none", framealpha=0.9)
         return ax
 
 

@@ -173,7 +173,7 @@ class TailAssessment(Result):
         ax, values, counts = axes_or_new(ax), self.tally.values, self.tally.counts
         edges = np.geomspace(values[0], values[-1], bins + 1)
         if self.fit.discrete:  # each bin holds a whole number of integers
-            edges = np.append(np.unique(np.rint(edges)) - 0.5, values[-1] + 0.5)
+            edges = np.append(np.unique(np.rint(edges[:-1])) - 0.5, values[-1] + 0.5)
         density = np.histogram(values, edges, weights=counts, density=True)[0]
         centres = np.sqrt(edges[:-1]) * np.sqrt(edges[1:])
         ax.loglog(centres[density > 0], density[density > 0], "o", color="0.2", markersize=3)
@@ -186,7 +186,7 @@ class TailAssessment(Result):
     def plot_hill(self, ax: Axes | None = None) -> Axes:
         """The exponent from the largest values, against their number; a power law is level."""
         ax, interval = axes_or_new(ax), self.exponent_interval
-        ax.semilogx(*hill_curve(self.tally), color="0.2", label="Hill estimate")
+        ax.semilogx(*hill_curve(self.tally, self.fit.discrete), color="0.2", label="Hill estimate")
         ax.axhspan(interval.low, interval.high, color="C1", alpha=0.15, label="95% interval")
         ax.plot(self.fit.tail_count, self.fit.exponent, "o", color="C1", label=self._fit_label())
         ax.set(xlabel="number of largest values", ylabel="exponent")
@@ -198,7 +198,7 @@ class TailAssessment(Result):
 
     def _mark_xmin(self, ax: Axes) -> Axes:
         ax.axvline(self.fit.xmin, color="C1", linewidth=0.8, linestyle=":", label="xmin")
-        ax.legend(loc="lower left")
+        ax.legend(loc="lower left", frameon=True, edgecolor="none", framealpha=0.9)
         return ax
 
     def _better_laws(self) -> list[str]:

@@ -14,6 +14,7 @@ import tempfile
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
@@ -133,20 +134,21 @@ def network_of(objects: Iterable[Any]) -> Network:
 def numpy_target(seed: int = 0) -> Iterator[None]:
     """Use Brian2's NumPy target, then restore the device, preferences and random state."""
     random_state = np.random.get_state()  # noqa: NPY002 (the NumPy target draws from it)
-    from brian2 import prefs, set_device
-    from brian2.devices.device import reset_device
+    from brian2 import prefs
 
+    # set_device() and its undoing would each write to the caller's device and default clock.
+    devices: Any = import_module("brian2.devices.device")
     ours = {"codegen.target": "numpy", "core.default_float_dtype": np.float64}
-    theirs = {name: prefs[name] for name in ours}
-    set_device("runtime")
+    device, theirs = devices.active_device, {name: prefs[name] for name in ours}
     try:
+        devices.active_device = devices.runtime_device
         prefs.update(ours)
         np.random.seed(seed)  # noqa: NPY002
         yield
     finally:
         np.random.set_state(random_state)  # noqa: NPY002
         prefs.update(theirs)
-        reset_device()
+        devices.active_device = device
 
 
 def _run_binary(model: Model, values: Values, read: Iterable[str], seed: int) -> Arrays:

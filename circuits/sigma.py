@@ -93,18 +93,18 @@ class CircuitResult(Result):
         return ax
 
     def plot_raster(self, ax: Axes | None = None, *, cells: int = 60) -> Axes:
-        """The spikes of up to `cells` evenly spaced cells of each population."""
+        """For each population, the spikes of up to `cells` of the cells that fired in the end."""
         if not self.spikes:
             raise InputError("no spikes were recorded; run a SpikingCircuit with record=True")
         ax = axes_or_new(ax)
         for row, spikes in enumerate(self.spikes.values()):
-            stride = -(-spikes.size // cells)
-            shown = spikes.cells % stride == 0
-            height = row + 0.05 + 0.9 * spikes.cells[shown] / spikes.size
+            active = np.unique(spikes.cells[spikes.times > self.times.mean()])
+            chosen = active[:: max(-(-len(active) // cells), 1)]
+            shown = np.isin(spikes.cells, chosen)
+            height = row + 0.05 + 0.9 * np.searchsorted(chosen, spikes.cells[shown]) / len(chosen)
             ax.plot(spikes.times[shown] * 1e3, height, "|", markersize=1.5, markeredgewidth=0.7)
-        ax.set_yticks(
-            np.arange(len(self.spikes)) + 0.5, list(self.spikes), rotation=90, va="center"
-        )
+        middles = np.arange(len(self.spikes)) + 0.5
+        ax.set_yticks(middles, list(self.spikes), rotation=90, va="center")
         ax.set(xlabel="time (ms)", xlim=self.times[[0, -1]] * 1e3, ylim=(0, len(self.spikes)))
         return ax
 

@@ -141,14 +141,14 @@ class SpikingCircuit(SigmaCircuit):
         The number of square-root cells; their mean f in hertz, which is spread evenly over
         ±50%; and the share of them that is silenced.
     first_gain_time, last_gain_time
-        The gain loop's τ is the first plus the last times (t / duration)². The last is a sixth
+        The gain loop's τ is the first plus the last times (t / duration)². The last is a third
         of the duration by default.
     """
 
     duration: Positive = 0.3
     rate: Positive = 4.0
     refractory_time: Positive = 4e-3
-    facilitation_time: Positive = 10e-3
+    facilitation_time: Positive = 20e-3
     pool_time: Positive = 2e-3
     roots: Annotated[int, Field(ge=1, le=1_000_000)] = 400
     root_rate: Positive = 50.0
@@ -199,7 +199,7 @@ class SpikingCircuit(SigmaCircuit):
             "pool.tau": self.pool_time,
             "pool.tau_m": tau_x,
             "pool.tau_first": self.first_gain_time,
-            "pool.tau_last": self.last_gain_time or self.duration / 6,
+            "pool.tau_last": self.last_gain_time or self.duration / 3,
             "pool.annealing": self.duration,
             "detectors.last": _LONG_AGO,
             "detectors.tau_ref": refractory,

@@ -11,8 +11,8 @@ MAX_TEXT_BYTES = 1_000_000_000
 
 
 def read_text(path: Path) -> str:
-    """A file in UTF-8, or in one of the two encodings that Windows and Excel also write."""
-    import charset_normalizer
+    """A file by its byte-order mark, else as UTF-8, else as Excel's Windows-1252."""
+    from bs4 import UnicodeDammit
 
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
@@ -20,10 +20,10 @@ def read_text(path: Path) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if match is None:
+    text = UnicodeDammit(data, user_encodings=["utf-8", "cp1252"]).unicode_markup
+    if text is None or "\0" in text:
         raise InputError(f"{path} is not text in a known encoding; save it as UTF-8")
-    return str(match)
+    return text
 
 
 def read_config(path: str | Path) -> dict[str, Any]:

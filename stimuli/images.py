@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ksigma.arrays import Floats, check_size, finite_array
+from ksigma.arrays import MAX_VALUES, Floats, check_size, finite_array
 from ksigma.errors import InputError
 from ksigma.stimuli.array_files import ARRAY_SUFFIXES, Shape, find_variable, read_array, reading
 
@@ -156,6 +156,8 @@ def _from_pillow(path: Path) -> Pixels:
     try:
         with warnings.catch_warnings(action="ignore", category=Image.DecompressionBombWarning):
             image = Image.open(path, formats=_PILLOW_FORMATS)
+    except Image.DecompressionBombError:  # Pillow's own limit is a little above ours
+        raise InputError(f"{path.name} is past the limit of {MAX_VALUES:,} pixels") from None
     except UnidentifiedImageError:
         raise InputError(f"{path.name} is not in a format that is read; save it as PNG") from None
     with image:

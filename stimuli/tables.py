@@ -69,7 +69,7 @@ class Table:
     def numbers(self, name: str) -> Floats:
         """A column as numbers; an empty cell, ``NA`` and the like are NaN."""
         cells = self._column(name)
-        if self.decimal != "," and self.separator != ";":
+        if self.decimal != "," and self.separator != ";" and "_" not in "".join(cells):
             try:
                 return cells.astype(np.float64)
             except (ValueError, TypeError):
@@ -168,11 +168,13 @@ def _find_header(rows: Cells) -> tuple[int | None, int]:
     filled = rows != ""
     numeric = [any(map(_is_number, row)) for row in rows]
     body = filled[len(rows) // 2 :]
-    used = np.flatnonzero(2 * body.sum(axis=0) >= len(body))
+    used = np.flatnonzero(2 * body.sum(axis=0) > len(body))
     spans = filled[:, used[1:] if len(used) > 1 else used].all(axis=1)
     header = None
     for index, row in enumerate(rows):
         if numeric[index] and (spans[index] or header is not None or _is_number(row[0])):
+            if header is None and index and filled[index - 1].sum() > 1 and not numeric[index - 1]:
+                header = index - 1  # too short for its rows, which the caller reports
             return header, index if header is None else header + 1
         names = any(cell.lower() not in _MISSING for cell in row)
         if spans[index] and names and (header is None or any(numeric)):
@@ -184,7 +186,7 @@ def _separator(lines: list[str], path: Path, decimal: Decimal | None) -> str:
     """The first usual separator that splits most lines; a newline for a single column."""
     body = lines[len(lines) // 2 :]
     for separator in "\t;|,":
-        if 2 * sum(len(row) > 1 for row in csv.reader(body, delimiter=separator)) > len(body):
+        if 2 * sum(separator in re.sub('"[^"]*"', "", line) for line in body) >= len(body):
             break
     else:
         words = Counter(len(line.split()) for line in body).most_common(1)

@@ -133,7 +133,8 @@ def _draw_raster(measured: Measurement, ax: Axes) -> None:
 
 def _draw_course(measured: Measurement, ax: Axes) -> None:
     for name, result in measured.circuits.items():
-        ax.plot(result.times * 1e3, result.traces["s"] / measured.theory.sigma, label=name)
+        ax.semilogy(result.times * 1e3, result.traces["s"] / measured.theory.sigma, label=name)
     ax.axhline(1, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
-    ax.set(xlabel="time (ms)", ylabel="circuit's σ / analytic σ", ylim=(0.5, 1.5))
-    ax.legend(loc="upper right")
+    ax.set(xlabel="time (ms)", ylabel="circuit's σ / analytic σ", ylim=(0.2, 5.1))
+    ax.legend(loc="lower right")
+    plain_log_ticks(ax)

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from ksigma.cli import attention, tail, threshold
+from ksigma.cli import attention, boundaries, observers, tail, threshold
 from ksigma.errors import KsigmaError
 
 app = typer.Typer(
@@ -16,6 +16,8 @@ app = typer.Typer(
 )
 app.command()(threshold.threshold)
 app.command()(tail.tail)
+app.command()(boundaries.boundaries)
+app.command()(observers.observers)
 app.add_typer(attention.app, name="attention")
 
 
@@ -24,9 +26,20 @@ def main() -> None:
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
     try:
         app()
-    except (KsigmaError, OSError) as error:
-        from ksigma.studies.figures import printable
-
-        lines = [*f"Error: {error}".split("\n"), *getattr(error, "__notes__", ())]
-        print(*map(printable, lines), sep="\n", file=sys.stderr)
+    except (KsigmaError, OSError, MemoryError) as error:
+        _complain(f"Error: {str(error) or 'out of memory'}", error)
         sys.exit(2)
+    except SystemExit as stop:
+        cause = stop.__context__
+        while cause and not isinstance(cause, KeyboardInterrupt):  # Typer wraps it in an exit
+            cause = cause.__context__
+        if cause:
+            _complain("Interrupted.", cause)
+        raise
+
+
+def _complain(message: str, error: BaseException) -> None:
+    from ksigma.studies.figures import printable
+
+    lines = [*message.split("\n"), *getattr(error, "__notes__", ())]
+    print(*map(printable, lines), sep="\n", file=sys.stderr)

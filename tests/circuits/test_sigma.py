@@ -1,0 +1,169 @@
+"""The two σ circuits through their one interface."""
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+
+from ksigma.analysis import measure_sigma, overlap
+from ksigma.circuits import RateCircuit, SpikingCircuit, orientation_energy
+from ksigma.circuits.engine import numpy_target
+from ksigma.errors import InputError, ParameterError
+
+pytestmark = pytest.mark.compiled
+
+
+@pytest.fixture(scope="module")
+def energy(photograph):
+    return orientation_energy(photograph / 255)
+
+
+@pytest.fixture(scope="module")
+def small(energy):
+    return energy[::5, ::5]
+
+
+@pytest.mark.parametrize("sigma", [1e-12, 1e-3, 1, 1e12])
+def test_the_rate_circuit_finds_sigma_at_any_scale(energy, sigma):
+    responses = energy * sigma / measure_sigma(energy)
+    result = RateCircuit().run(responses, k=2)
+    assert (result.sigma, result.theta) == pytest.approx((sigma, 2 * sigma), rel=1e-6, abs=0)
+    assert overlap(result.salient, responses > 2 * sigma) > 0.999
+
+
+@pytest.mark.parametrize("contrast", [1, 0.1, 0.01])
+def test_the_spiking_circuit_finds_sigma_at_any_contrast(energy, contrast):
+    responses = energy * contrast**2
+    sigma = measure_sigma(responses)
+    results = [SpikingCircuit().run(responses, seed=seed) for seed in range(5)]
+    errors = np.abs([result.sigma / sigma - 1 for result in results])
+    assert np.median(errors) < 0.02
+    assert errors.max() < 0.04
+    assert np.median([overlap(r.salient, responses > 1.37 * sigma) for r in results]) > 0.98
+
+
+def test_the_spiking_stages_square_and_take_the_root():
+    levels = np.geomspace(0.35, 1.8, 5)
+    pool, root = SpikingCircuit().transfer(levels)
+    assert np.polyfit(np.log(levels), np.log(pool), 1)[0] == pytest.approx(2, rel=0.03)
+    assert np.polyfit(np.log(pool), np.log(root), 1)[0] == pytest.approx(0.5, rel=0.03)
+
+
+def test_cells_fire_at_their_rates_and_never_above_250_hz(energy):
+    result = SpikingCircuit().run(energy, record=True)
+    for spikes in result.spikes.values():
+        order = np.argsort(spikes.cells, kind="stable")
+        intervals = np.diff(spikes.times[order])[np.diff(spikes.cells[order]) == 0]
+        assert len(intervals) > 1000
+        assert intervals.min() > 0.0039
+    expected = {"encoders": 4 * energy.mean() / result.sigma, "roots": 50}
+    for name, rate in expected.items():
+        spikes = result.spikes[name]
+        assert np.sum(spikes.times >= 0.2) / 0.1 / spikes.size == pytest.approx(rate, rel=0.05)
+    assert len(result.plot_raster(Figure().subplots()).lines) == 3
+
+
+def test_a_seed_fixes_the_spikes(energy):
+    first, again, other = (SpikingCircuit().run(energy, seed=seed).sigma for seed in (1, 1, 2))
+    assert first == again != other
+
+
+@pytest.mark.parametrize(
+    ("circuit", "target", "tolerance"),
+    [(RateCircuit, "numpy", 1e-6), (SpikingCircuit, "cpp", 0.04)],
+)
+def test_the_centred_sigma_of_signed_responses(small, circuit, target, tolerance):
+    signed = np.random.default_rng(0).laplace(1, 1, 1000)
+    for responses in (small, signed):
+        result = circuit(deviation="centred").run(responses, target=target)
+        assert result.sigma == pytest.approx(responses.std(), rel=tolerance)
+        assert overlap(result.salient, np.abs(responses) > result.theta) > 0.98
+
+
+@pytest.mark.parametrize(
+    ("circuit", "tolerance"), [(RateCircuit(), 1e-6), (SpikingCircuit(), 0.04)]
+)
+def test_theta_adapts_from_one_image_to_the_next(energy, circuit, tolerance):
+    maps = [energy, 30 * energy[::-1], energy / 30]
+    results = circuit.run_sequence(maps)
+    assert [r.sigma for r in results] == pytest.approx(
+        list(map(measure_sigma, maps)), rel=tolerance
+    )
+    assert results[1].traces["s"][0] == pytest.approx(results[0].sigma, rel=0.2)
+    assert results[1].times[0] == pytest.approx(circuit.duration)
+
+
+@pytest.mark.parametrize(("circuit", "target"), [(RateCircuit, "cpp"), (SpikingCircuit, "numpy")])
+@pytest.mark.parametrize(
+    ("change", "factor"),
+    [({"lesion": 0.5}, np.sqrt(0.5)), ({"heterogeneity": 0.5}, np.sqrt(1.25))],
+    ids=["lesion", "heterogeneity"],
+)
+def test_damage_moves_sigma_as_the_mean_square_does(small, circuit, target, change, factor):
+    result = circuit(encoders=50_000, **change).run(small, target=target)
+    assert result.sigma == pytest.approx(factor * measure_sigma(small), rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("circuit", "low", "high"), [(RateCircuit, 1.1, 1.15), (SpikingCircuit, 0.99, 1.12)]
+)
+def test_noise_adds_its_variance_or_what_the_synapses_pass_of_it(circuit, low, high):
+    result = circuit(encoders=20_000, noise=0.5).run([1.0], target="numpy")
+    assert low < result.sigma < high
+
+
+def test_a_lesioned_root_stage_reads_low(energy):
+    result = SpikingCircuit(root_lesion=0.25).run(energy)
+    assert result.sigma == pytest.approx(0.75 * measure_sigma(energy), rel=0.05)
+
+
+def test_fewer_encoders_than_pixels_sample_the_map(energy):
+    results = [RateCircuit(encoders=4000).run(energy, seed=seed) for seed in range(4)]
+    errors = np.abs([result.sigma / measure_sigma(energy) - 1 for result in results])
+    assert 1e-4 < errors.max() < 0.1
+    assert results[0].salient.shape == energy.shape
+
+
+@pytest.mark.parametrize(
+    ("circuit", "responses"),
+    [
+        (RateCircuit(), np.zeros(100)),
+        (RateCircuit(), np.full(100, 1e-40)),
+        (RateCircuit(root_time=0.1), np.full(100, 50.0)),
+        (SpikingCircuit(), np.zeros(100)),
+        (SpikingCircuit(), np.full(100, 1e60)),
+        (SpikingCircuit(), np.append(np.zeros(50_000), 1)),
+        (SpikingCircuit(), np.append(np.full(150_000, 1e-4), 1)),
+    ],
+)
+def test_a_circuit_that_has_not_converged_gives_no_number(circuit, responses):
+    result = circuit.run(responses)
+    assert "did not converge" in result.status
+    assert (result.sigma, result.theta, result.salient) == (None, None, None)
+
+
+def test_two_circuits_run_in_a_network_of_the_users_own(small):
+    with numpy_target():
+        from brian2 import Network, NeuronGroup, Synapses, ms
+
+        rate = RateCircuit().brian_objects(small, prefix="v1_")
+        spiking = SpikingCircuit(encoders=30_000).brian_objects(small, prefix="v2_")
+        counter = NeuronGroup(1, "n : 1", dt=1 * ms)
+        listener = Synapses(spiking["detectors"], counter, on_pre="n += 1", dt=1 * ms)
+        listener.connect()
+        Network(*rate.values(), *spiking.values(), counter, listener).run(300 * ms, namespace={})
+        assert rate["pool"].s[0] == pytest.approx(measure_sigma(small), rel=1e-6)
+        assert spiking["pool"].s[0] == pytest.approx(measure_sigma(small), rel=0.08)
+        assert counter.n[0] == spiking["detectors_spikes"].num_spikes > 0
+
+
+def test_bad_settings_and_maps_are_named():
+    with pytest.raises(ParameterError, match="root_time must be at least twice dt"):
+        RateCircuit(root_time=1e-4)
+    with pytest.raises(ParameterError, match="duration"):
+        SpikingCircuit(duration=5000)
+    with pytest.raises(ParameterError, match="k must"):
+        RateCircuit().run([1.0], k=0)
+    with pytest.raises(InputError, match="one shape"):
+        RateCircuit().run_sequence([np.ones(3), np.ones(4)])
+    with pytest.raises(InputError, match="up to 60,000,000"):
+        RateCircuit().run(np.broadcast_to(1.0, 60_000_001))

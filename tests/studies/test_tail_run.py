@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from PIL import Image
+
+from ksigma.analysis import fit_power_law
+from ksigma.circuits import orientation_energy
+from ksigma.studies import TailSettings, open_run, run_tail
+
+COUNTS = np.random.default_rng(0).zipf(2.2, 600)
+
+
+def test_a_column_of_spike_counts(ksigma, tmp_path):
+    rows = [f"{i // 6};{count}" for i, count in enumerate([*COUNTS, 0, 0, -1, ""])]
+    (tmp_path / "a.csv").write_text("\n".join(["Bursts", "Trial;Spikes", *rows]))
+    options = "--column", "spikes", "--discrete", "--group", "trial", "--resamples", 50
+    status, printed = ksigma("tail", "a.csv", *options, "--out", "out")
+    run = open_run(tmp_path / "out")
+    assert status == 0
+    assert "Heavy-tailed" in printed
+    assert run.summary["exponent"] == fit_power_law(COUNTS, discrete=True).exponent
+    assert [run.summary[name] for name in ("zeros", "negatives", "empty_cells")] == [2, 1, 1]
+    assert len(run.rows("comparisons")) == 5
+    assert len(run.arrays("null")["ks_distance"]) == 50
+    assert "whole groups" in (run.folder / "report.html").read_text()
+
+
+def test_a_picture_is_tested_on_its_energy_in_blocks(tmp_path, photograph):
+    Image.fromarray(photograph).save(tmp_path / "a.png")
+    run = run_tail(TailSettings(file=tmp_path / "a.png", resamples=20), out=tmp_path / "out")
+    assert run.summary["xmin"] == fit_power_law(orientation_energy(photograph / 255)).xmin
+    assert "blocks of about" in (run.folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(("text", "cause"), [("5\n" * 99, "constant"), ("1\n2\n3\n", "too few")])
+def test_unusable_values_are_named_with_their_file(ksigma, tmp_path, text, cause):
+    (tmp_path / "a.txt").write_text(text)
+    status, printed = ksigma("tail", "a.txt", "--out", "out")
+    assert status == 2
+    assert "a.txt: " in printed
+    assert cause in printed
+    assert not (tmp_path / "out").exists()

@@ -1,0 +1,200 @@
+import csv
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from ksigma.analysis import saliency_threshold
+from ksigma.circuits import orientation_energy
+from ksigma.errors import InputError, ParameterError
+from ksigma.stimuli import grating, read_image
+from ksigma.studies import ThresholdSettings, open_run, run_threshold
+
+HOSTILE = "=SUM(A1) <img src=x onerror=alert(1)> $_$ [red]\x1b[31m.png"
+
+
+def save(path, pixels):
+    path.parent.mkdir(exist_ok=True)
+    Image.fromarray(np.uint8(pixels)).save(path)
+    return path
+
+
+@pytest.fixture
+def photos(tmp_path, photograph):
+    for index, piece in enumerate([photograph, photograph[40:, 30:], photograph[::-1, :150] // 2]):
+        save(tmp_path / "photos" / f"{index}.png", piece)
+    return tmp_path / "photos"
+
+
+def theory_only(*inputs, **settings):
+    return ThresholdSettings(inputs=inputs, **{"circuit": "none", "pictured": 0} | settings)
+
+
+@pytest.mark.compiled
+def test_the_main_job(ksigma, photos, tmp_path):
+    status, printed = ksigma("threshold", photos, "--pictured", 1, "--sequence", "--jobs", 1)
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert status == 0
+    assert "2.png" in printed
+    assert str(folder / "report.html") in printed
+
+    run = open_run(folder)
+    table = run.to_dataframe()
+    assert list(table)[:11] == [
+        *("source", "status", "sigma", "theta", "exponent", "l2_empirical", "l2_lambert"),
+        *("sigma_rate", "sigma_spiking", "iou_rate", "iou_spiking"),
+    ]
+    exact = saliency_threshold(orientation_energy(read_image(photos / "0.png")))
+    assert (table.sigma[0], table.l2_lambert[0]) == (exact.sigma, exact.lambert.l2)
+    assert list(table.sigma_rate) == pytest.approx(list(table.sigma), rel=1e-6)
+    assert list(table.sigma_spiking) == pytest.approx(list(table.sigma), rel=0.04)
+    assert run.arrays("arrays/image-0001")["spiking_s"][-1] == table.sigma_spiking[0]
+    sequence = run.to_dataframe("sequence")
+    assert list(sequence.theta_spiking) == pytest.approx(list(sequence.theta), rel=0.04)
+
+    manifest = json.loads((folder / "run.json").read_text())
+    assert (manifest["format_version"], manifest["seed"]) == (1, 0)
+    assert manifest["settings"]["spiking"]["duration"] == 0.3
+    assert [len(digest) for digest in manifest["inputs"].values()] == [64] * 3
+    figures = {path.name for path in (folder / "figures").iterdir()}
+    assert figures == {
+        f"{n}.{x}" for n in ("overview", "sequence", "image-0001") for x in ("png", "pdf")
+    }
+    report = (folder / "report.html").read_text()
+    assert run.rows("tails")[0]["verdict"] in report
+    assert report.count('<img src="data:image/') == 3
+    assert str(tmp_path) not in report
+
+
+@pytest.mark.compiled
+def test_every_awkward_image_gets_an_answer_or_a_reason(ksigma, photos, photograph, tmp_path):
+    point = np.zeros((400, 400))
+    point[200, 200] = 255
+    save(photos / "blank.png", np.full((50, 50), 128))
+    save(photos / "grating.png", 255 * grating((90, 90)))
+    save(photos / "point.png", point)
+    save(photos / "saturated.png", np.minimum(4.0 * photograph, 255))
+    save(photos / "tiny.png", photograph[:8, :8])
+    (photos / "truncated.png").write_bytes((photos / "0.png").read_bytes()[:2000])
+    np.save(photos / "nan.npy", np.where(photograph > 100, np.nan, 1))
+
+    status, _ = ksigma("threshold", photos, "--pictured", 0, "--jobs", 1, "--out", "out")
+    rows = {row["source"]: row for row in open_run(tmp_path / "out").rows()}
+    assert status == 1
+    assert [name for name, row in rows.items() if row["status"] == "ok"] == [
+        *("0.png", "1.png", "2.png", "grating.png", "saturated.png")
+    ]
+    reasons = {"blank.png": "no threshold", "tiny.png": "smaller than", "nan.npy": "NaN"}
+    reasons |= {"truncated.png": "truncated", "point.png": "spiking circuit did not converge"}
+    for name, reason in reasons.items():
+        assert reason in rows[name]["status"]
+    assert "no crossing" in rows["grating.png"]["note"]
+    assert rows["point.png"]["sigma_rate"] == pytest.approx(rows["point.png"]["sigma"])
+    assert "nan" not in (tmp_path / "out/results.csv").read_text().split(",")
+
+
+def test_awkward_inputs_can_be_pictured(tmp_path):
+    save(tmp_path / "in/grating.png", 255 * grating((40, 300)))
+    np.save(tmp_path / "in/constant.npy", np.full(30, 2.0))
+    np.save(tmp_path / "in/stack.npy", np.random.default_rng(0).laplace(size=(3, 20, 20)))
+    run = run_threshold(
+        theory_only(tmp_path / "in", front_end="none", pictured=3), out=tmp_path / "out", workers=1
+    )
+    assert run.failures == 0
+    assert "not tested" in run.rows("tails")[0]["verdict"]
+
+
+def test_a_batch_with_nothing_usable_still_has_a_report(tmp_path):
+    blank = save(tmp_path / "blank.png", np.zeros((20, 20)))
+    run = run_threshold(theory_only(blank, pictured=1), out=tmp_path / "out")
+    assert run.failures == 1
+    assert "no threshold" in (run.folder / "report.html").read_text()
+
+
+def test_k_is_fitted_on_the_other_images(photos, tmp_path):
+    table = run_threshold(
+        theory_only(photos, k="fit"), out=tmp_path / "out", workers=1
+    ).to_dataframe()
+    ratios = table.l2_empirical / table.sigma
+    assert list(table.k) == pytest.approx([ratios.drop(i).median() for i in range(3)])
+    assert list(table.theta) == pytest.approx(list(table.k * table.sigma))
+    with pytest.raises(InputError, match="two or more"):
+        run_threshold(theory_only(photos / "0.png", k="fit"), out=tmp_path / "other")
+    assert not (tmp_path / "other").exists()
+
+
+def test_responses_skip_the_filters_and_masks_are_saved(tmp_path):
+    signed = np.random.default_rng(0).laplace(size=(30, 40))
+    np.save(tmp_path / "map.npy", signed)
+    (tmp_path / "list.csv").write_text(
+        "Response\n" + "\n".join(map(str, signed.flat)).replace(".", ",")
+    )
+    settings = theory_only(
+        tmp_path / "map.npy", tmp_path / "list.csv", front_end="none", masks=True
+    )
+    run = run_threshold(settings, out=tmp_path / "out", workers=1)
+    sigma = np.sqrt(np.mean(signed**2))
+    assert [row["sigma"] for row in run.rows()] == pytest.approx([sigma, sigma], rel=1e-12)
+    assert np.array_equal(
+        read_image(run.folder / "masks/map.npy.png"), np.abs(signed) > 1.37 * sigma
+    )
+
+
+def test_options_override_the_config_and_are_recorded(ksigma, photos, tmp_path):
+    (tmp_path / "a.toml").write_text("k = 2\nseed = 4\npictured = 0\n[filters]\nwavelength = 8\n")
+    options = "--k", 3, "--pooling", "vector", "--linearize", "--circuit", "none", "--out", "out"
+    assert ksigma("threshold", photos / "0.png", "--config", "a.toml", *options)[0] == 0
+    run = open_run(tmp_path / "out")
+    settings = ThresholdSettings(**run.manifest["settings"])
+    assert (settings.k, settings.seed, settings.linearize) == (3, 4, True)
+    assert (settings.filters.wavelength, settings.filters.pooling) == (8, "vector")
+    energy = orientation_energy(read_image(photos / "0.png", linearize=True), settings.filters)
+    assert run.rows()[0]["theta"] == saliency_threshold(energy, k=3).theta
+
+
+def test_a_file_name_stays_text_everywhere(ksigma, photograph, tmp_path):
+    path = save(tmp_path / "in" / HOSTILE, photograph)
+    status, printed = ksigma("threshold", path, "--circuit", "none", "--out", "out")
+    assert status == 0
+    assert "[red]\\x1b[31m.png" in printed
+    assert "\x1b" not in printed
+    assert "<img src=x" not in (tmp_path / "out/report.html").read_text()
+    for name in ("results", "tails"):
+        with (tmp_path / f"out/{name}.csv").open() as file:
+            assert next(csv.DictReader(file))["source"] == "'" + HOSTILE
+    assert open_run(tmp_path / "out").rows()[0]["source"] == HOSTILE
+
+
+def test_a_large_batch_has_a_bounded_report(tmp_path):
+    np.save(tmp_path / "stack.npy", np.random.default_rng(0).random((260, 20, 20)) ** 8)
+    run = run_threshold(
+        theory_only(tmp_path / "stack.npy", pictured=2), out=tmp_path / "out", workers=1
+    )
+    report = (run.folder / "report.html").read_text()
+    assert len(run.rows()) == 260
+    assert "The first 200 of 260 rows" in report
+    assert [row["source"] for row in run.rows("tails")] == ["stack.npy[0]", "stack.npy[259]"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["nowhere.png"], "nowhere.png does not exist"),
+        (["--k", "-1"], "ThresholdSettings.k"),
+        (["--config", "absent.toml"], "absent.toml: No such file"),
+        (["--front-end", "none"], "needs files of responses"),
+        (["--out", "/dev/null/out", "--circuit", "none"], "Not a directory"),
+    ],
+)
+def test_an_unusable_call_exits_with_2_and_leaves_nothing(ksigma, tmp_path, arguments, cause):
+    status, printed = ksigma("threshold", *arguments)
+    assert status == 2
+    assert cause in printed
+    assert "Traceback" not in printed
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unknown_setting_is_named_with_its_section():
+    with pytest.raises(ParameterError, match=r"spiking\.tua: no such setting"):
+        ThresholdSettings(spiking={"tua": 1})
