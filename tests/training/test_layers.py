@@ -1,0 +1,89 @@
+"""The Fourier layers and their hand-written gradients, against torch's own."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ksigma.training import layers
+from ksigma.training.layers import convolve, run_loops
+from ksigma.training.stability import largest_eigenvalue, within_bound
+
+sides = st.integers(1, 9)
+sizes = st.sampled_from([1, 3, 5, 7])
+counts = st.integers(1, 3)
+
+
+def tensors(*shapes):
+    rng = np.random.default_rng(0)
+    return [torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]
+
+
+def assert_same_with_gradients(ours, theirs, inputs):
+    torch.testing.assert_close(ours, theirs, rtol=1e-10, atol=1e-10)
+    (weights,) = tensors(ours.shape)
+    gradients = (
+        torch.autograd.grad(result, inputs, weights, materialize_grads=True)
+        for result in (ours, theirs)
+    )
+    torch.testing.assert_close(*gradients, rtol=1e-9, atol=1e-9)
+
+
+def plain_loops(h, drive, kernel, step, loops, lead_in):
+    for loop in range(lead_in + loops):
+        target = torch.relu(drive + torch.conv2d(h, kernel, padding="same"))
+        h = (1 - step) * h + step * target
+        h = h.detach() if loop < lead_in else h
+    return h
+
+
+@given(sides, sides, sizes, counts, counts, counts)
+def test_convolution_equals_torchs(height, width, size, inputs, outputs, images):
+    given = tensors((images, inputs, height, width), (outputs, inputs, size, size), (outputs,))
+    assert_same_with_gradients(convolve(*given), torch.conv2d(*given, padding="same"), given)
+
+
+@given(sides, sides, sizes, counts, st.sampled_from([0.5, 1.0]), counts, st.integers(0, 2))
+def test_loops_equal_plain_unrolling(height, width, size, channels, step, loops, lead_in):
+    given = tensors(*2 * [(2, channels, height, width)], (channels, channels, size, size))
+    ours, theirs = (f(*given, step, loops, lead_in) for f in (run_loops, plain_loops))
+    assert_same_with_gradients(ours, theirs, given)
+
+
+@pytest.mark.parametrize("lead_in", [0, 2])
+def test_the_path_for_large_images_and_gpus_equals_plain_unrolling(lead_in):
+    shape = (1, 2, 3, layers.MAX_FOURIER_SIDE + 1)
+    given = tensors(shape, shape, (2, 2, 3, 3))
+    ours, theirs = (f(*given, 0.5, 2, lead_in) for f in (run_loops, plain_loops))
+    assert_same_with_gradients(ours, theirs, given)
+
+
+def test_two_passes_before_one_backward_keep_their_own_state():
+    first, second, kernel = given = tensors((2, 2, 4, 4), (2, 2, 4, 4), (2, 2, 3, 3))
+    ours, theirs = (
+        f(first, first, kernel, 0.5, 2, 0) + f(second, second, kernel, 0.5, 2, 0)
+        for f in (run_loops, plain_loops)
+    )
+    assert_same_with_gradients(ours, theirs, given)
+
+
+def true_eigenvalue(kernel, shape):
+    impulses = torch.eye(len(kernel) * shape[0] * shape[1]).double().view(-1, len(kernel), *shape)
+    matrix = torch.conv2d(impulses, kernel, padding="same").flatten(1)
+    return torch.linalg.eigvalsh(matrix + matrix.T)[-1].item() / 2
+
+
+@given(sides, sides, sizes, counts)
+def test_the_bound_holds_for_the_dense_matrix(height, width, size, channels):
+    (kernel,) = tensors((channels, channels, size, size))
+    bounded = within_bound(10 * kernel, (height, width), 0.9)
+    assert true_eigenvalue(bounded, (height, width)) <= 0.9 + 1e-12
+
+
+def test_the_bound_is_tight_and_leaves_small_weights_alone():
+    (kernel,) = tensors((2, 2, 3, 3))
+    bound = largest_eigenvalue(kernel, (20, 20)).item()
+    assert true_eigenvalue(kernel, (20, 20)) == pytest.approx(bound, rel=0.03)
+    assert torch.equal(within_bound(kernel / 100, (20, 20), 0.9), kernel / 100)
+    assert torch.autograd.gradcheck(lambda w: within_bound(w, (5, 4), 0.9), kernel)
