@@ -1,0 +1,240 @@
+"""Do loops make activity heavy-tailed? The experiment, as plain functions that write nothing.
+
+The claim: in a trained network on natural images, activity goes from Gaussian-like to
+power-law-like over the loops, while untrained networks and white noise stay Gaussian. Each
+network is measured trained and untrained, on natural images and on noise, loop by loop in torch
+and over time as a rate network.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from statistics import median
+from typing import TYPE_CHECKING, Annotated, Any, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ksigma.arrays import Floats, check_size
+from ksigma.circuits.lateral import Dynamics, LateralNetwork
+from ksigma.circuits.lateral_settling import rates_over_time, settle
+from ksigma.errors import InputError, ParameterError
+from ksigma.parameters import Count, InputPath, Parameters, Positive, Seed
+from ksigma.stimuli.datasets import Data, Dataset, load_dataset, read_planes
+from ksigma.stimuli.sources import find_images
+from ksigma.stimuli.synthetic import white_noise
+from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.lateral.measures import Measures, measure_activity
+from ksigma.studies.lateral.training import open_trained
+from ksigma.studies.storage import Row
+from ksigma.training.settings import Architecture, Schedule
+
+if TYPE_CHECKING:
+    from ksigma.training.model import LateralCNN
+
+CONDITION = ("network", "seed", "prefilter", "weights", "stimulus")
+"""The columns that name one network under one condition."""
+
+MEASURES = ("silent", "kurtosis", "gaussian_kurtosis", "tail_index", "sigma", "l2_over_sigma")
+SURVIVAL_SHARES = np.geomspace(1, 1e-5, 41)
+
+
+class LateralExperimentSettings(Parameters):
+    """Everything that decides the experiment.
+
+    Attributes
+    ----------
+    data, architecture, schedule
+        What is trained. The architecture's own `prefilter` gives way to `prefilters`.
+    seed, seeds, prefilters
+        One network is trained for each of `seeds` seeds from `seed` on, and each prefilter.
+    runs
+        Folders of ``ksigma lateral train`` to measure, in place of training any.
+    images
+        How many natural images, and how many of noise, are shown.
+    pictures, crop
+        Files or folders whose central squares, `crop` pixels wide, replace the test images.
+    dynamics, times
+        The rate network, and the seconds at which it is measured on its way to rest.
+    """
+
+    data: Data = Data()
+    architecture: Architecture = Architecture()
+    schedule: Schedule = Schedule()
+    seed: Seed = 0
+    seeds: Annotated[int, Field(ge=1, le=1000)] = 3
+    prefilters: Annotated[tuple[bool, ...], Field(min_length=1, max_length=2)] = (False, True)
+    runs: tuple[InputPath, ...] = ()
+    images: Count = 64
+    pictures: tuple[InputPath, ...] = ()
+    crop: Count = 128
+    dynamics: Dynamics = Dynamics(dt=0.0025)
+    times: tuple[Positive, ...] = (0.0025, 0.01, 0.02, 0.04)
+    measures: Measures = Measures()
+
+    @model_validator(mode="after")
+    def _has_loops(self) -> Self:
+        if not self.architecture.recurrent:
+            raise ValueError("the experiment needs a network with loops")
+        return self
+
+
+def measure_lateral_tails(
+    settings: LateralExperimentSettings | None = None, *, workers: Workers = None
+) -> list[Row]:
+    """Train the networks and measure them: one row for each condition, snapshot and scope.
+
+    `loop_effects` reduces the rows to one change for each seed and condition.
+    """
+    measure, networks = plan(settings or LateralExperimentSettings())
+    results = map_items(measure, networks, workers, "Training and measuring")
+    return [row for result in results for row in result["rows"]]
+
+
+def plan(settings: LateralExperimentSettings) -> tuple[Callable[[Any], Row], Sequence[Any]]:
+    """A function that measures one network, as `measure_network` does, and its arguments."""
+    if settings.runs:
+        return partial(_measure_run, settings), settings.runs
+    seeds = range(settings.seed, settings.seed + settings.seeds)
+    networks = [(seed, prefilter) for prefilter in settings.prefilters for seed in seeds]
+    return partial(_train_and_measure, settings, load_dataset(settings.data)), networks
+
+
+def _train_and_measure(
+    settings: LateralExperimentSettings, dataset: Dataset, network: tuple[int, bool]
+) -> Row:
+    from ksigma.training.inference import evaluate
+    from ksigma.training.trainer import train
+
+    seed, prefilter = network
+    architecture = settings.architecture.replace(prefilter=prefilter)
+    model = train(dataset, architecture, settings.schedule, seed=seed)
+    result = measure_network(model, dataset.test.images, settings, seed, architecture.label)
+    return result | {"test_accuracy": evaluate(model, dataset.test).accuracy}
+
+
+def _measure_run(settings: LateralExperimentSettings, folder: Path) -> Row:
+    run, checkpoint, test = open_trained(folder)
+    if not checkpoint.header.architecture.recurrent:
+        raise InputError(f"{folder} holds a network without loops, so there is nothing to follow")
+    model, seed = checkpoint.model(), checkpoint.header.seed
+    result = measure_network(model, test.images, settings, seed, folder.name)
+    return result | {"test_accuracy": run.summary["test_accuracy"]}
+
+
+def measure_network(
+    model: LateralCNN, images: Floats, settings: LateralExperimentSettings, seed: int, name: str
+) -> Row:
+    """Measure `model`, and itself before training, on raw `images` and on noise.
+
+    Returns ``rows``, and under ``survival`` the pooled activity, in units of its RMS, that
+    `SURVIVAL_SHARES` of the units exceed at the first and the last loop.
+    """
+    natural = _crops(settings, images.shape[1] == 3) if settings.pictures else images
+    natural, rng = natural[: settings.images], np.random.default_rng([seed, 3])
+    check_size(natural[:, 0].size * len(model.afferent), "the activity for these images")
+    noise = white_noise(natural.shape, deviation=natural.std(), rng=rng) - 0.5 + natural.mean()
+    margin = model.architecture.afferent_size // 2  # zero padding makes false edges
+    if min(natural.shape[2:]) <= 2 * margin:
+        raise ParameterError("the images are no wider than afferent_size; raise size or crop")
+    inside = ..., slice(margin, -margin or None), slice(margin, -margin or None)
+    rows, survival = [], []
+    for weights, network in (("trained", model), ("untrained", model.untrained(seed))):
+        for stimulus, raw in (("natural", natural), ("noise", noise)):
+            names = name, seed, model.architecture.prefilter, weights, stimulus
+            condition = dict(zip(CONDITION, names, strict=True))
+            shown = network.standardized(raw).numpy()
+            for stage, activity in _snapshots(network, shown, settings):
+                if not len(activity):
+                    rows.append(condition | stage | {"status": "no image settled"})
+                    continue
+                ends = stage["stage"] != "between"
+                own = measure_activity(activity[inside], settings.measures if ends else None, rng)
+                rows += [condition | stage | {"images": len(activity)} | row for row in own]
+                if ends and stage["system"] == "torch" and own[0]["sigma"]:
+                    levels = np.quantile(activity[inside], 1 - SURVIVAL_SHARES) / own[0]["sigma"]
+                    survival.append(condition | stage | {"levels": levels})
+    return {"rows": rows, "survival": survival}
+
+
+def _crops(settings: LateralExperimentSettings, colour: bool) -> Floats:
+    crops, side = [], settings.crop
+    for source in find_images(settings.pictures)[: settings.images]:
+        planes = read_planes(source, colour)
+        top, left = ((length - side) // 2 for length in planes.shape[1:])
+        if min(top, left) < 0:
+            raise InputError(f"{source.label} is smaller than the crop of {side} pixels; lower it")
+        crops.append(planes[:, top : top + side, left : left + side].astype(np.float32))
+    return np.array(crops)
+
+
+def _snapshots(
+    model: LateralCNN, images: Floats, settings: LateralExperimentSettings
+) -> Iterator[tuple[Row, Floats]]:
+    """Activity at loops 0, 1, 2, 4… and the last; then the rates at each time, and at rest."""
+    from ksigma.training.inference import loop_activity
+
+    last = model.architecture.test_loops
+    for loop, activity in enumerate(islice(loop_activity(model, images), last + 1)):
+        if loop == last or loop.bit_count() <= 1:
+            stage = {0: "first", last: "last"}.get(loop, "between")
+            yield {"system": "torch", "stage": stage, "loop": loop, "time": None}, activity
+
+    network, dynamics = LateralNetwork(**model.export()), settings.dynamics
+    states = settle(network, images, dynamics)
+    rate: Row = {"system": "rate", "stage": "between", "loop": None}
+    steps = {max(1, round(time / dynamics.time_step)) for time in settings.times}
+    if states.settled.any():  # runaway activity would fake a heavy tail
+        course = rates_over_time(network, images[states.settled], dynamics)
+        for step, rates in enumerate(islice(course, max(steps, default=0)), 1):
+            if step in steps:
+                yield rate | {"time": step * dynamics.time_step}, rates
+    yield rate | {"stage": "last", "time": None}, states.rates[states.settled]
+
+
+def loop_effects(rows: Iterable[Row]) -> list[Row]:
+    """What the loops changed: one row for each network, condition, system and scope.
+
+    Each measure comes as ``NAME_first`` (loop 0), ``NAME_last`` (the last loop for the system
+    ``"torch"``, the steady state for ``"rate"``) and ``NAME_change``. In the scope ``"channel"``
+    these are medians over channels. ``heavy`` and ``power_law`` are the shares of the verdicts
+    that were "yes" and "plausible". A measure that could not be taken is None.
+    """
+    groups = defaultdict(list)
+    for row in rows:
+        if row["stage"] != "between" and "scope" in row:
+            condition = tuple(row[name] for name in CONDITION)
+            groups[condition, row["system"], row["scope"], row["stage"]].append(row)
+    effects = []
+    for (condition, system, scope, stage), own in groups.items():
+        if stage == "last":
+            first, last = typical(groups[condition, "torch", scope, "first"]), typical(own)
+            effect = dict(zip(CONDITION, condition, strict=True))
+            effect |= {"system": system, "scope": scope, "images": own[0]["images"]}
+            for name, before in first.items():
+                after = last[name]
+                effect |= {f"{name}_first": before, f"{name}_last": after}
+                effect[f"{name}_change"] = (
+                    None if before is None or after is None else after - before
+                )
+            effects.append(effect)
+    return effects
+
+
+def typical(rows: Sequence[Row]) -> dict[str, float | None]:
+    """The median of each measure over the rows that have it, and the shares of the verdicts."""
+
+    def known(name: str) -> list[Any]:
+        return [row[name] for row in rows if row.get(name) is not None]
+
+    result = {name: median(known(name)) if known(name) else None for name in MEASURES}
+    for name, column, answer in (
+        ("heavy", "heavy_tailed", "yes"),
+        ("power_law", "power_law", "plausible"),
+    ):
+        result[name] = known(column).count(answer) / len(known(column)) if known(column) else None
+    return result

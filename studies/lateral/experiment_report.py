@@ -1,0 +1,222 @@
+"""``ksigma lateral experiment``: the heavy-tail experiment as a run folder, with its figures."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ksigma.stimuli.sources import find_images
+from ksigma.studies.executor import Workers
+from ksigma.studies.figures import BLUE, GREEN, GREY, RED, render
+from ksigma.studies.lateral.experiment import (
+    SURVIVAL_SHARES,
+    LateralExperimentSettings,
+    loop_effects,
+    plan,
+    typical,
+)
+from ksigma.studies.lateral.training import data_files
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, start_run
+from ksigma.studies.storage import Row
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_COLOURS = {
+    ("trained", "natural"): RED,
+    ("trained", "noise"): GREEN,
+    ("untrained", "natural"): BLUE,
+    ("untrained", "noise"): GREY,
+}
+_PANELS = (
+    ("channel", "silent", "silent share, per channel"),
+    ("channel", "kurtosis", "kurtosis, per channel"),
+    ("channel", "tail_index", "tail index ξ, per channel"),
+    ("pooled", "tail_index", "tail index ξ, pooled"),
+    ("equalized", "tail_index", "tail index ξ, equalized"),
+)
+_COLUMNS = {
+    "silent": "silent",
+    "kurtosis": "kurtosis",
+    "gaussian_kurtosis": "if Gaussian",
+    "tail_index": "ξ",
+    "heavy": "heavy",
+    "power_law": "power law",
+    "l2_over_sigma": "L2/σ",
+}
+_KEY = """\
+Each cell is the mean over networks, at loop 0 → at the end. Kurtosis is the excess of the active \
+units; “if Gaussian” is what a rectified Gaussian with as many silent units would have. The tail \
+index ξ is −0.13 for a half-normal, 0 for an exponential, and above 0 for a heavy tail. “Heavy” \
+and “power law” are the shares of tail verdicts that found a heavy tail and a plausible power \
+law. Per channel, the measures are medians over the channels."""
+
+
+def run_lateral_experiment(
+    settings: LateralExperimentSettings | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: Workers = None,
+) -> Run:
+    """Measure activity over loops and time; write ``results.csv``, ``effects.csv`` and a report."""
+    settings = settings or LateralExperimentSettings()
+    inputs = [run / "checkpoint.npz" for run in settings.runs] or data_files(settings.data)
+    inputs += [source.path for source in find_images(settings.pictures) if settings.pictures]
+    with start_run("lateral experiment", settings, out, inputs) as run:
+        measure, networks = plan(settings)
+        results = run.map(measure, networks, workers, "Training and measuring", name="networks")
+        rows = [row for result in results for row in result["rows"]]
+        effects = loop_effects(rows)
+        run.save_table("effects", effects)
+        summary: Row = {"test_accuracy": np.mean([result["test_accuracy"] for result in results])}
+        findings = []
+        for prefilter in sorted({row["prefilter"] for row in rows}):
+            own = _where(effects, prefilter=prefilter, weights="trained", stimulus="natural")
+            own = _where(own, system="torch", scope="channel")
+            names = "silent_first", "silent_last", "tail_index_first", "tail_index_last"
+            means = {name: _mean(own, name) for name in (*names, "heavy_last", "power_law_last")}
+            summary["with_prefilter" if prefilter else "no_prefilter"] = means
+            findings.append(_finding(prefilter, own))
+        survival = [curve for result in results for curve in result["survival"]]
+        sections = _sections("\n\n".join(findings), rows, effects, survival)
+        return run.finish("Do loops make activity heavy-tailed?", rows, summary, sections)
+
+
+def _where(rows: Sequence[Row], **values: Any) -> list[Row]:
+    return [row for row in rows if all(row.get(name) == x for name, x in values.items())]
+
+
+def _mean(rows: Sequence[Row], name: str) -> float | None:
+    known = [row[name] for row in rows if row.get(name) is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _arrow(rows: Sequence[Row], name: str) -> str:
+    ends = (_mean(rows, f"{name}_{end}") for end in ("first", "last"))
+    return " → ".join("–" if x is None else f"{x:.2f}".replace("-", "−") for x in ends)
+
+
+def _finding(prefilter: bool, effects: Sequence[Row]) -> str:
+    rose = sum((effect["tail_index_change"] or 0) > 0 for effect in effects)
+    text = (
+        f"{_title(prefilter).capitalize()}, trained, on natural images, from loop 0 to the last: "
+        f"silent share {_arrow(effects, 'silent')}; median channel's tail index "
+        f"{_arrow(effects, 'tail_index')}, rising in {rose} of {len(effects)} networks"
+    )
+    if _mean(effects, "heavy_last") is None:
+        return text + "."
+    return (
+        f"{text}; share of channels judged heavy-tailed {_arrow(effects, 'heavy')}, and "
+        f"plausibly a power law {_arrow(effects, 'power_law')}."
+    )
+
+
+def _title(prefilter: bool) -> str:
+    return "with the prefilter" if prefilter else "without the prefilter"
+
+
+def _table(effects: Sequence[Row], system: str, scope: str) -> list[Row]:
+    table = []
+    for prefilter, (weights, stimulus) in itertools.product((False, True), _COLOURS):
+        condition = {"prefilter": prefilter, "weights": weights, "stimulus": stimulus}
+        if own := _where(effects, system=system, scope=scope, **condition):
+            table.append(condition | {head: _arrow(own, name) for name, head in _COLUMNS.items()})
+    return table
+
+
+def _sections(
+    findings: str, rows: list[Row], effects: list[Row], survival: list[Row]
+) -> list[Section]:
+    size = (10, 0.6 + 2.3 * len({row["prefilter"] for row in rows}))
+    caption = "Lines are means over networks, and bands their range."
+    loops = render(partial(_draw_course, rows, "torch"), "over_loops", caption, size=size)
+    caption += " Points on the right are the steady state."
+    times = render(partial(_draw_course, rows, "rate"), "over_time", caption, size=size)
+    caption = "Pooled activity, one line a network. A power law would be straight."
+    tails = render(partial(_draw_survival, survival), "survival", caption, size=size)
+    rests = _where(rows, system="rate", stage="last")
+    settled = sum(row["images"] for row in _where(rests, scope="pooled"))
+    shown = sum(row["images"] for row in _where(rows, stage="first", scope="pooled"))
+    text = (
+        f"The rate networks settled on {settled:,} of {shown:,} showings. The others are left "
+        "out, since runaway activity would fake a heavy tail. The table is per channel."
+    )
+    sections = [
+        Section("Findings", findings, pictures=[loops, tails]),
+        Section("Per channel", _KEY, _table(effects, "torch", "channel")),
+        Section("Pooled over channels", rows=_table(effects, "torch", "pooled")),
+        Section(
+            "Pooled, with each image and channel equalized",
+            rows=_table(effects, "torch", "equalized"),
+        ),
+        Section("In the rate network", text, _table(effects, "rate", "channel"), [times]),
+    ]
+    if circuit := [row for row in rows if row.get("theta_circuit")]:
+        error = max(abs(row["theta_circuit"] / row["theta"] - 1) for row in circuit)
+        ratios = [row["l2"] / row["theta_circuit"] for row in circuit if row.get("l2")] or [np.nan]
+        text = (
+            f"On {len(circuit)} snapshots of pooled activity, the rate circuit's θ is within "
+            f"{error:.1e} of kσ, relatively. L2 lies at {min(ratios):.2f} to {max(ratios):.2f} θ."
+        )
+        sections.append(Section("The σ circuit's threshold", text))
+    return sections
+
+
+def _draw_course(rows: list[Row], system: str, figure: Figure) -> None:
+    prefilters, clock = sorted({row["prefilter"] for row in rows}), "loop"
+    if system == "rate":
+        clock = "time"
+    axes = figure.subplots(len(prefilters), len(_PANELS), sharex=True, squeeze=False)
+    rows = _where(rows, system=system)
+    at_rest = 1.3 * max((row[clock] or 0 for row in rows), default=0) or 1
+    for prefilter, panels in zip(prefilters, axes, strict=True):
+        for (weights, stimulus), colour in _COLOURS.items():
+            own = _where(rows, prefilter=prefilter, weights=weights, stimulus=stimulus)
+            for ax, (scope, name, title) in zip(panels, _PANELS, strict=True):
+                course = _course(_where(own, scope=scope), clock, name)
+                if rest := course.pop(None, None):
+                    ax.plot([at_rest] * len(rest), rest, "o", color=colour, markersize=3)
+                x, label = sorted(course), f"{weights}, {stimulus}"
+                ax.plot(x, [np.mean(course[t]) for t in x], color=colour, label=label)
+                ends = ([end(course[t]) for t in x] for end in (min, max))
+                ax.fill_between(x, *ends, color=colour, alpha=0.15, linewidth=0)
+                ax.set_title(title if prefilter == prefilters[0] else "", fontsize=9)
+        for ax in panels[2:]:
+            ax.axhline(0, color="0.2", linewidth=0.6, linestyle=":")
+        panels[0].set_ylabel(_title(prefilter))
+    figure.supxlabel("loop" if system == "torch" else "time (s)", fontsize=9)
+    figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
+
+
+def _course(rows: Sequence[Row], clock: str, name: str) -> dict[Any, list[float]]:
+    """Each network's typical value at each loop or time."""
+    course: dict[Any, list[float]] = {}
+    for (_, _, moment), own in itertools.groupby(
+        rows, lambda row: (row["network"], row["seed"], row[clock])
+    ):
+        if (value := typical(list(own))[name]) is not None:
+            course.setdefault(moment, []).append(value)
+    return course
+
+
+def _draw_survival(curves: list[Row], figure: Figure) -> None:
+    prefilters = sorted({curve["prefilter"] for curve in curves}) or [False]
+    axes = figure.subplots(len(prefilters), 4, sharex=True, sharey=True, squeeze=False)
+    for prefilter, panels in zip(prefilters, axes, strict=True):
+        for ax, ((weights, stimulus), colour) in zip(panels, _COLOURS.items(), strict=True):
+            for curve in _where(curves, prefilter=prefilter, weights=weights, stimulus=stimulus):
+                style = "-" if curve["stage"] == "last" else "--"
+                ax.plot(curve["levels"], SURVIVAL_SHARES, style, color=colour, linewidth=0.9)
+            ax.set(xscale="log", yscale="log", xlim=(0.1, 100))
+            ax.set_title(f"{weights}, {stimulus}" if prefilter == prefilters[0] else "", fontsize=9)
+        panels[0].set_ylabel(f"share of units above\n{_title(prefilter)}")
+    for style, label in (("--", "loop 0"), ("-", "last loop")):
+        axes[0, 0].plot([], [], style, color="0.2", linewidth=0.9, label=label)
+    axes[0, 0].legend(loc="lower left")
+    figure.supxlabel("activity / σ", fontsize=9)

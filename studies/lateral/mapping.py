@@ -1,0 +1,271 @@
+"""``ksigma lateral map``: run a trained LC-CNN as a rate network, and check it against torch."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import asdict
+from functools import partial
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ksigma.arrays import Floats
+from ksigma.circuits.engine import Target
+from ksigma.circuits.lateral import MAX_SYNAPSES, Dynamics, LateralNetwork, Lesion
+from ksigma.circuits.lateral_settling import Method, SteadyStates, rates_over_time, settle
+from ksigma.errors import KsigmaError
+from ksigma.parameters import Count, InputPath, Parameters, Seed
+from ksigma.stimuli.datasets import read_planes
+from ksigma.stimuli.sources import Source, find_images
+from ksigma.studies.executor import Workers
+from ksigma.studies.figures import render
+from ksigma.studies.lateral.pictures import draw_responses
+from ksigma.studies.lateral.training import TEST_SAMPLE, open_trained
+from ksigma.studies.progress import progress_bar
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, RunWriter, start_run
+from ksigma.studies.storage import Row, write_whole
+
+if TYPE_CHECKING:
+    from ksigma.training.model import LateralCNN
+
+Export = Literal["npz", "mtx", "none"]
+Example = tuple[str, Floats, Floats, Floats]
+
+_STEP_GRAIN = 48  # Brian2's duration is compiled in, so it is rounded up to reuse builds
+_EXAMPLES = 6
+
+
+class LateralMapSettings(Parameters):
+    """Everything that decides a mapping.
+
+    Attributes
+    ----------
+    run
+        The folder of a finished ``ksigma lateral train``.
+    images
+        How many of its test images to show, at most.
+    explicit_images
+        How many of these run in Brian2, through explicit synapses. The others take the same
+        steps by convolution.
+    pictures
+        Image files or folders of any size to show as well, by convolution.
+    export
+        The format of the sparse weight matrix: SciPy's, Matrix Market, or none.
+    seed
+        Decides which weights a random lesion cuts.
+    """
+
+    run: InputPath
+    dynamics: Dynamics = Dynamics()
+    lesion: Lesion = Lesion()
+    images: Count = 200
+    explicit_images: Annotated[int, Field(ge=0)] = 4
+    pictures: tuple[InputPath, ...] = ()
+    export: Export = "npz"
+    target: Target = "auto"
+    seed: Seed = 0
+
+
+def run_lateral_map(
+    settings: LateralMapSettings, *, out: str | Path | None = None, workers: Workers = None
+) -> Run:
+    """Map a trained network, run it to its steady states, and read the classes out of them.
+
+    An image that does not settle counts as a failure and as misclassified. The work runs in
+    this process, on threads; `workers` is unused.
+    """
+    from ksigma.training.inference import classify, read_out
+
+    trained, checkpoint, test = open_trained(settings.run)
+    model, classes = checkpoint.model().double(), checkpoint.header.classes
+    network = LateralNetwork(**model.export()).lesioned(settings.lesion, rng=settings.seed)
+    test = test[: settings.images]
+    sources = find_images(settings.pictures) if settings.pictures else []
+    inputs = [
+        checkpoint.path,
+        trained.folder / f"{TEST_SAMPLE}.npz",
+        *(source.path for source in sources),
+    ]
+    with start_run("lateral map", settings, out, inputs) as run:
+        images, synapses = (
+            model.standardized(test.images).numpy(),
+            network.synapse_count(model.shape),
+        )
+        explicit = min(settings.explicit_images, len(test)) if synapses <= MAX_SYNAPSES else 0
+        with progress_bar("Running the rate network", 3 + len(sources)) as advance:
+            states = settle(network, images, settings.dynamics)
+            advance()
+            dynamics = _long_enough(settings.dynamics, states, explicit, model)
+            if explicit:
+                states = states.with_first(
+                    settle(
+                        network,
+                        images[:explicit],
+                        dynamics,
+                        method="synapses",
+                        target=settings.target,
+                    )
+                )
+            advance()
+            method: Method = "synapses" if explicit else "convolution"
+            checked = images[: min(explicit or _EXAMPLES, _EXAMPLES)]
+            error = error_against_torch(model, network, checked, dynamics, method, settings.target)
+            advance()
+            pictures = []
+            for number, source in enumerate(sources):
+                pictures.append(_picture(run, number, source, model, network, settings.dynamics))
+                advance()
+
+        by_torch, by_rates = classify(model, test), read_out(model, np.nan_to_num(states.rates))
+        rows: list[Row] = [
+            {
+                "source": f"test[{i}]",
+                **_outcome(states, i),
+                "method": "synapses" if i < explicit else "convolution",
+                "label": classes[test.labels[i]],
+                "torch_class": classes[by_torch[i]],
+                "steady_class": classes[by_rates[i]] if states.settled[i] else "",
+            }
+            for i in range(len(test))
+        ] + [row for row, _ in pictures]
+        times = states.settling_time[states.settled]
+        summary = {
+            "max_error": error,
+            "settled_fraction": states.settled.mean(),
+            "diverged_fraction": states.status.count("diverged") / len(test),
+            "stability_bound": network.stability_bound(model.shape),
+            "median_settling_time": np.median(times) if len(times) else None,
+            "longest_settling_time": times.max() if len(times) else None,
+            "steady_state_accuracy": np.mean((by_rates == test.labels) & states.settled),
+            "torch_accuracy": np.mean(by_torch == test.labels),
+            "images": len(test),
+            "explicit_images": explicit,
+            "neurons": states.rates[0].size,
+            "synapses": synapses,
+        }
+        run.save_arrays("network", **asdict(network), tau=network.time_constants(dynamics))
+        if synapses <= MAX_SYNAPSES:
+            _export(run, network, model.shape, settings.export)
+        shown = np.flatnonzero(states.settled)[:_EXAMPLES]
+        examples = [_example(rows[i]["label"], network, images[i], states.rates[i]) for i in shown]
+        large = [example for _, example in pictures if example]
+        sections = _sections(summary, states, rows, examples, large)
+        failures = sum(row["status"] != "settled" for row in rows)
+        return run.finish("An LC-CNN as a rate network", rows, summary, sections, failures=failures)
+
+
+def error_against_torch(
+    model: LateralCNN,
+    network: LateralNetwork,
+    images: Floats,
+    dynamics: Dynamics,
+    method: Method = "synapses",
+    target: Target = "auto",
+) -> float:
+    """The largest difference between the rate network and torch, over the loops up to the test's.
+
+    τ is set so that one step of `dynamics` is one loop, and torch is given the network's
+    lateral weights, lesions included. Where activity passes 1, the difference is relative.
+    """
+    from ksigma.training.inference import loop_activity
+
+    dt, loops = dynamics.time_step, model.architecture.test_loops
+    duration = max(dynamics.steps, loops + 1) * dt
+    as_loops = Dynamics(tau=dt / model.architecture.step, dt=dt, duration=duration)
+    ours = rates_over_time(network, images, as_loops, method=method, target=target)
+    theirs = islice(loop_activity(model, images, network.lateral), loops + 1)
+    return max(
+        float(np.abs(rates - h).max() / max(1, h.max()))
+        for h, rates in zip(theirs, ours, strict=False)
+    )
+
+
+def _long_enough(
+    dynamics: Dynamics, states: SteadyStates, explicit: int, model: LateralCNN
+) -> Dynamics:
+    """Brian2 cannot stop when an image settles, so it runs as long as convolution needed."""
+    needed = max(states.steps[:explicit].max(initial=0), model.architecture.test_loops) + 1
+    steps = min(dynamics.steps, -(-needed // _STEP_GRAIN) * _STEP_GRAIN)
+    return dynamics.replace(duration=steps * dynamics.time_step)
+
+
+def _outcome(states: SteadyStates, image: int) -> Row:
+    return {"status": states.status[image], "settling_time": states.settling_time[image]}
+
+
+def _example(label: str, network: LateralNetwork, image: Floats, rates: Floats) -> Example:
+    return label, image.mean(0), network.drive(image[None])[0].clip(0).sum(0), rates.sum(0)
+
+
+def _picture(
+    run: RunWriter,
+    number: int,
+    source: Source,
+    model: LateralCNN,
+    network: LateralNetwork,
+    dynamics: Dynamics,
+) -> tuple[Row, Example | None]:
+    try:
+        pixels = read_planes(source, colour=network.afferent.shape[1] == 3)
+        image = model.standardized(pixels[None]).numpy()
+        states = settle(network, image, dynamics)
+    except KsigmaError as error:
+        return {"source": source.label, "status": str(error)}, None
+    row = {"source": source.label, **_outcome(states, 0), "method": "convolution"}
+    if not states.settled[0]:
+        return row, None
+    run.save_arrays(f"rates_{number}", rates=states.rates[0].astype(np.float32))
+    shown = number < _EXAMPLES // 2
+    example = _example(source.label, network, image[0], states.rates[0]) if shown else None
+    return row | {"rates": f"rates_{number}.npz"}, example
+
+
+def _export(run: RunWriter, network: LateralNetwork, shape: tuple[int, int], kind: Export) -> None:
+    from scipy.io import mmwrite
+    from scipy.sparse import save_npz
+
+    if kind != "none":
+        write = mmwrite if kind == "mtx" else partial(save_npz, compressed=False)
+        write(buffer := io.BytesIO(), network.weight_matrix(shape))
+        write_whole(run.folder / f"lateral_matrix.{kind}", buffer.getvalue())
+
+
+def _sections(
+    summary: Row,
+    states: SteadyStates,
+    rows: list[Row],
+    examples: list[Example],
+    large: list[Example],
+) -> list[Section]:
+    bound, count = summary["stability_bound"], summary["images"]
+    verdict = f"The network settled on {states.settled.sum()} of {count} test images."
+    if diverged := states.status.count("diverged"):
+        verdict = f"The network DIVERGED on {diverged} of {count} test images, and settled on "
+        verdict += f"{states.settled.sum()}."
+    promise = (
+        "Below 1, a network with one time constant has a single steady state and reaches it. If "
+        "it does not here, shorten dt or lengthen the duration."
+        if bound < 1
+        else "Only below 1 is it sure to settle: train with the stable recipe, or scale it down."
+    )
+    engine = (
+        f"Brian2 ran the first {summary['explicit_images']} through {summary['synapses']:,} "
+        "explicit synapses; any others took the same steps by convolution."
+        if summary["explicit_images"]
+        else f"All ran by convolution. Explicit synapses are limited to {MAX_SYNAPSES:,}."
+    )
+    text = f"{verdict} {engine}\n\nλmax((W + Wᵀ)/2) is at most {bound:.3g}. {promise}"
+    caption = "How fast the rates still change, against time, for each test image."
+    figures = [render(lambda f: states.plot(f.subplots()), "settling", caption, size=(7, 3.4))]
+    caption = "Rates summed over the channels, before and after the lateral connections act."
+    for name, own, height in (("responses", examples, 5), ("pictures", large, 9)):
+        if own:
+            width = min(10, 0.5 + len(own) * height / 2.5)
+            figures.append(
+                render(partial(draw_responses, own), name, caption, size=(width, height))
+            )
+    return [Section("Settling", text, pictures=figures), Section("Images", rows=rows)]

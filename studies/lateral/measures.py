@@ -1,0 +1,124 @@
+"""How sparse and how heavy-tailed one snapshot of a network's activity is.
+
+Pooling can fake a heavy tail, since a mixture of Gaussians of unequal variance has one. So
+each snapshot is measured in three scopes: each *channel* over all images; all channels
+*pooled*; and pooled after each image's map in each channel is *equalized* to the same RMS.
+
+Rectification can fake one too: the active part of a Gaussian has an excess kurtosis of 0.87 when
+half is cut off, and nearly 6 when almost all is. `gaussian_kurtosis` is that control.
+"""
+
+import math
+from statistics import NormalDist
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from ksigma.analysis.heaviness import skewness_and_kurtosis, tail_index
+from ksigma.analysis.saliency import PUBLISHED_K, saliency_threshold
+from ksigma.analysis.tail import TailTest, assess_tail
+from ksigma.arrays import Floats, Rng
+from ksigma.circuits.engine import Target
+from ksigma.circuits.rate import RateCircuit
+from ksigma.errors import KsigmaError
+from ksigma.parameters import Parameters, Positive
+from ksigma.studies.storage import Row
+
+SILENT_BELOW = 0.01
+"""A unit is silent below this share of the layer's RMS: rates decay, but never reach zero."""
+
+_FEWEST_ACTIVE = 100
+
+
+class Measures(Parameters):
+    """Which of the costlier measures are taken, of the first and last snapshots.
+
+    Attributes
+    ----------
+    verdicts
+        The scopes that get the tail verdict; ``"pooled"`` leaves out the single channels.
+    verdict_values, resamples
+        A verdict rests on at most this many active values, and resamples whole images.
+    circuit, k, target
+        Whether the rate σ circuit computes θ = kσ of the pooled activity, and in which Brian2.
+    """
+
+    verdicts: Literal["all", "pooled", "none"] = "all"
+    verdict_values: Annotated[int, Field(ge=_FEWEST_ACTIVE)] = 4000
+    resamples: Annotated[int, Field(ge=20)] = 100
+    circuit: bool = True
+    k: Positive = PUBLISHED_K
+    target: Target = "auto"
+
+
+def measure_activity(activity: Floats, measures: Measures | None = None, rng: Rng = 0) -> list[Row]:
+    """One row for each scope of activity [image, channel, row, column], and for each channel.
+
+    Without `measures`, there is no verdict and no circuit.
+    """
+    generator = np.random.default_rng(rng)
+    activity = np.where(activity > SILENT_BELOW * _rms(activity), activity, 0.0).astype(np.float64)
+    scale = np.sqrt(np.mean(activity**2, axis=(2, 3), keepdims=True))
+    scopes: list[tuple[str, int | None, Floats]] = [("pooled", None, activity)]
+    scopes += [("equalized", None, activity / np.where(scale, scale, 1))]
+    scopes += [("channel", number, own) for number, own in enumerate(activity.swapaxes(0, 1))]
+    rows = []
+    for scope, channel, values in scopes:
+        active = values[values > 0]
+        row: Row = {"scope": scope, "channel": channel, "status": "ok"}
+        row |= {"silent": 1 - active.size / values.size, "sigma": _rms(values)}
+        if active.size < _FEWEST_ACTIVE or active.min() == active.max():
+            row["status"] = "too little activity"
+        else:
+            row |= _shape(values, active)
+            if measures and measures.verdicts in ("all", "pooled" if channel is None else "all"):
+                row |= _verdict(values, measures, generator)
+            if measures and measures.circuit and scope == "pooled":
+                result = RateCircuit().run(values, k=measures.k, target=measures.target)
+                row |= {"theta": measures.k * row["sigma"], "theta_circuit": result.theta}
+        rows.append(row)
+    return rows
+
+
+def gaussian_kurtosis(silent: float) -> float:
+    """The excess kurtosis of a Gaussian once its lowest `silent` share is cut off."""
+    if silent <= 0:
+        return 0.0
+    cut = NormalDist().inv_cdf(silent)
+    hazard = NormalDist().pdf(cut) / (1 - silent)
+    m1, m2 = hazard, 1 + cut * hazard  # mₙ = (n − 1)·mₙ₋₂ + cutⁿ⁻¹·hazard
+    m3, m4 = 2 * m1 + cut**2 * hazard, 3 * m2 + cut**3 * hazard
+    return (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / (m2 - m1**2) ** 2 - 3
+
+
+def _rms(values: Floats) -> float:
+    return math.sqrt(np.mean(np.square(values, dtype=np.float64)))
+
+
+def _shape(values: Floats, active: Floats) -> Row:
+    saliency = saliency_threshold(values)
+    return {
+        "kurtosis": skewness_and_kurtosis(active)[1],
+        "gaussian_kurtosis": gaussian_kurtosis(1 - active.size / values.size),
+        "tail_index": tail_index(active),
+        "l2": saliency.empirical and saliency.empirical.l2,
+        "l2_over_sigma": saliency.empirical and saliency.empirical.l2 / saliency.sigma,
+    }
+
+
+def _verdict(values: Floats, measures: Measures, rng: np.random.Generator) -> Row:
+    by_image = values.reshape(len(values), -1)
+    images, places = np.nonzero(by_image)
+    chosen = rng.choice(len(images), min(len(images), measures.verdict_values), replace=False)
+    sample, test = by_image[images[chosen], places[chosen]], TailTest(resamples=measures.resamples)
+    try:
+        tail = assess_tail(sample, test, groups=images[chosen], rng=rng)
+    except KsigmaError as reason:
+        return {"status": f"no verdict: {reason}"}
+    return {
+        "heavy_tailed": tail.heavy_tailed,
+        "power_law": tail.power_law,
+        "exponent": tail.fit.exponent,
+        "decades": tail.decades,
+    }

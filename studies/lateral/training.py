@@ -1,0 +1,182 @@
+"""``ksigma lateral train``: train an LC-CNN, and its baselines, into a run folder."""
+
+from __future__ import annotations
+
+import time
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from ksigma.errors import InputError
+from ksigma.parameters import Parameters, Seed
+from ksigma.stimuli.array_files import read_array
+from ksigma.stimuli.datasets import Data, Dataset, Split, load_dataset
+from ksigma.stimuli.sources import bundled_photographs
+from ksigma.studies.executor import Workers
+from ksigma.studies.figures import render
+from ksigma.studies.lateral.pictures import draw_curves, kernel_pictures
+from ksigma.studies.progress import progress_bar
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, RunWriter, open_run, start_run
+from ksigma.studies.storage import Row
+from ksigma.training.settings import Architecture, Schedule
+
+if TYPE_CHECKING:
+    from ksigma.training.checkpoint import Checkpoint
+    from ksigma.training.trainer import Trainer
+
+TEST_SAMPLE = "test_images"
+"""The run keeps its first test images under this name, so that mapping it needs no data set."""
+
+_KEPT_PIXELS = 2**22
+_SECONDS_BETWEEN_CHECKPOINTS = 2.0
+
+
+class LateralTrainSettings(Parameters):
+    """Everything that decides a training.
+
+    Attributes
+    ----------
+    baselines
+        Also train Loop-0 and the feed-forward net of equal size, in the same way.
+    """
+
+    data: Data = Data()
+    architecture: Architecture = Architecture()
+    schedule: Schedule = Schedule()
+    baselines: bool = False
+    seed: Seed = 0
+
+
+def run_lateral_train(
+    settings: LateralTrainSettings | None = None,
+    *,
+    out: str | Path | None = None,
+    workers: Workers = None,
+) -> Run:
+    """Train, test, and write ``checkpoint.npz`` with the learning curves and the kernels.
+
+    A run that was stopped resumes from its last checkpoint. Training runs in this process, on
+    torch's threads; `workers` is unused.
+    """
+    settings = settings or LateralTrainSettings()
+    with start_run("lateral train", settings, out, data_files(settings.data)) as run:
+        dataset = load_dataset(settings.data)
+        architectures = {"checkpoint": settings.architecture}
+        if settings.baselines and settings.architecture.recurrent:
+            architectures["checkpoint_loop_0"] = settings.architecture.replace(loops=0, dale=False)
+            architectures["checkpoint_feedforward"] = settings.architecture.replace(
+                recipe="feedforward", dale=False
+            )
+        trainers = [
+            _train(run, name, dataset, architecture, settings)
+            for name, architecture in architectures.items()
+        ]
+        sample = dataset.test[: max(1, _KEPT_PIXELS // dataset.test.images[0].size)]
+        run.save_arrays(TEST_SAMPLE, images=sample.images, labels=sample.labels)
+        run.save_table("epochs", [row for trainer in trainers for row in _epochs(trainer)])
+        rows = [_result(trainer) for trainer in trainers]
+        summary = {name: rows[0][name] for name in ("test_accuracy", "validation_accuracy")} | {
+            "chance": 1 / len(dataset.classes),
+            "precision": trainers[0].precision,
+            "device": trainers[0].device.type,
+        }
+        return run.finish("Training an LC-CNN", rows, summary, _sections(trainers, rows, settings))
+
+
+def data_files(data: Data) -> list[Path]:
+    """The files whose contents decide the data set."""
+    return [data.path] if data.path else bundled_photographs()
+
+
+def open_trained(folder: Path) -> tuple[Run, Checkpoint, Split]:
+    """A finished training's run, its checkpoint, and the test images that it keeps."""
+    from ksigma.training.checkpoint import read_checkpoint
+
+    run = open_run(folder)
+    if run.manifest["command"] != "lateral train" or not run.finished:
+        raise InputError(f"{folder} is not a finished run of ksigma lateral train")
+    checkpoint, sample = read_checkpoint(run.folder), run.folder / f"{TEST_SAMPLE}.npz"
+    test = Split(*(read_array(sample, variable=name) for name in ("images", "labels")))
+    if test.images.shape != (len(test), *checkpoint.header.image_shape):
+        raise InputError(
+            f"{checkpoint.path} is for images of shape {checkpoint.header.image_shape}, but "
+            f"{sample.name} has {test.images.shape[1:]}; they are not of the same run"
+        )
+    return run, checkpoint, test
+
+
+def _train(
+    run: RunWriter,
+    name: str,
+    dataset: Dataset,
+    architecture: Architecture,
+    settings: LateralTrainSettings,
+) -> Trainer:
+    from ksigma.training.checkpoint import read_checkpoint, snapshot
+    from ksigma.training.trainer import Trainer
+
+    trainer = Trainer(dataset, architecture, settings.schedule, settings.seed)
+    if (path := run.folder / f"{name}.npz").exists():
+        read_checkpoint(path).resume(trainer)
+    saved, remaining = -_SECONDS_BETWEEN_CHECKPOINTS, trainer.total_steps - len(trainer.curve)
+    with progress_bar(f"Training {architecture.label}", remaining) as advance:
+        for step in trainer:
+            due = time.monotonic() - saved >= _SECONDS_BETWEEN_CHECKPOINTS
+            if due or step == trainer.total_steps:
+                run.save_arrays(name, **snapshot(trainer))
+                saved = time.monotonic()
+            advance()
+    return trainer
+
+
+def _result(trainer: Trainer) -> Row:
+    from ksigma.training.inference import evaluate
+
+    test = evaluate(trainer.model, trainer.dataset.test)
+    return {
+        "network": trainer.model.architecture.label,
+        "parameters": sum(weights.numel() for weights in trainer.model.parameters()),
+        "validation_accuracy": trainer.validation[-1].accuracy,
+        "test_accuracy": test.accuracy,
+        "test_loss": test.loss,
+    }
+
+
+def _epochs(trainer: Trainer) -> list[Row]:
+    rows, steps = [], trainer.steps_per_epoch
+    for epoch, validation in enumerate(trainer.validation):
+        batches = trainer.curve[epoch * steps : (epoch + 1) * steps]
+        row: dict[str, Any] = {"network": trainer.model.architecture.label, "epoch": epoch + 1}
+        for measure in ("loss", "accuracy"):
+            row[f"training_{measure}"] = sum(getattr(b, measure) for b in batches) / steps
+            row[f"validation_{measure}"] = getattr(validation, measure)
+        rows.append(row)
+    return rows
+
+
+def _sections(
+    trainers: list[Trainer], rows: list[Row], settings: LateralTrainSettings
+) -> list[Section]:
+    dataset, model = trainers[0].dataset, trainers[0].model
+    _, _, height, width = dataset.train.images.shape
+    text = (
+        f"{len(dataset.classes)} classes of {width}×{height} images: {len(dataset.train):,} for "
+        f"training, {len(dataset.validation):,} for validation and {len(dataset.test):,} for "
+        "the test. The weights are those after the last update; neither held-out split chose them."
+    )
+    if settings.data.path is None:
+        text += (
+            "\n\nThe task is to tell which bundled photograph a patch comes from. The three splits "
+            "take their patches from separate tiles of each photograph."
+        )
+    curves = render(
+        partial(draw_curves, trainers),
+        "learning_curves",
+        "Lines follow the training batches, smoothed; points are the validation split.",
+        size=(10, 3.4),
+    )
+    return [
+        Section("Accuracy", text, rows, [curves]),
+        Section("Kernels", pictures=kernel_pictures(model)),
+    ]
