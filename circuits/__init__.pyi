@@ -20,6 +20,13 @@ from .attention.published import published_figures as published_figures
 from .attention.scene import Attention as Attention
 from .attention.scene import Scene as Scene
 from .attention.scene import Stimulus as Stimulus
+from .contour_baselines import Canny as Canny
+from .contour_baselines import canny_contours as canny_contours
+from .contour_edges import EdgeCells as EdgeCells
+from .contours import ContourModel as ContourModel
+from .contours import Contours as Contours
+from .contours import CueWeights as CueWeights
+from .contours import find_contours as find_contours
 from .energy import Filters as Filters
 from .energy import orientation_channels as orientation_channels
 from .energy import orientation_energy as orientation_energy

@@ -10,5 +10,6 @@ from .synthetic import phase_scramble as phase_scramble
 from .synthetic import white_noise as white_noise
 from .tables import Table as Table
 from .tables import read_table as read_table
+from .truth import read_truth as read_truth
 from .values import Selection as Selection
 from .values import read_values as read_values

@@ -8,6 +8,10 @@ from .attention.regimes import gain_regime as gain_regime
 from .attention.run import AttentionRunSettings as AttentionRunSettings
 from .attention.run import run_attention as run_attention
 from .attention.table import AttentionFitSettings as AttentionFitSettings
+from .boundaries import BoundarySettings as BoundarySettings
+from .boundaries import run_boundaries as run_boundaries
+from .observers import ObserverSettings as ObserverSettings
+from .observers import run_observers as run_observers
 from .runs import Run as Run
 from .runs import open_run as open_run
 from .tail import TailSettings as TailSettings

@@ -1,0 +1,60 @@
+"""``ksigma boundaries``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ksigma.cli.options import Config, Jobs, Out, Scheduler, Seed, Variable, finish, settings_from
+
+
+def boundaries(
+    images: Annotated[
+        Path | None, typer.Argument(metavar="IMAGES", help="An image, or a folder of them.")
+    ] = None,
+    truth: Annotated[
+        Path | None,
+        typer.Argument(metavar="TRUTH", help="BSDS500 .mat files or masks, named like the images."),
+    ] = None,
+    maps: Annotated[
+        bool, typer.Option("--maps", help="IMAGES are ready contour maps, bright on dark.")
+    ] = False,
+    detector: Annotated[
+        Literal["contour", "canny", "energy"] | None,
+        typer.Option(help="What finds the contours; by default the contour model."),
+    ] = None,
+    thresholds: Annotated[int | None, typer.Option(help="How many; by default 99.")] = None,
+    tolerance: Annotated[
+        float | None, typer.Option(help="The farthest match; by default 0.0075 of the diagonal.")
+    ] = None,
+    k: Annotated[
+        float | None,
+        typer.Option("--k", help="θ = kσ: by default 3 for the contour model, else 1.37."),
+    ] = None,
+    pictured: Annotated[int | None, typer.Option(help="Images shown; by default 5.")] = None,
+    variable: Variable = None,
+    out: Out = None,
+    seed: Seed = None,
+    config: Config = None,
+    jobs: Jobs = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Score salient contours against people's boundaries, and compare threshold rules."""
+    from ksigma.studies.boundaries import BoundarySettings, run_boundaries
+
+    settings = settings_from(
+        BoundarySettings,
+        config,
+        images=images,
+        truth=truth,
+        maps=maps or None,
+        detector=detector,
+        thresholds=thresholds,
+        tolerance=tolerance,
+        k=k,
+        pictured=pictured,
+        variable=variable,
+        seed=seed,
+    )
+    run = run_boundaries(settings, out=out, workers=scheduler or jobs)
+    finish(run, ["source", "best_threshold", "best_f", "theta", "f"])

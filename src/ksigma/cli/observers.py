@@ -1,0 +1,55 @@
+"""``ksigma observers``."""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+
+from ksigma.cli.options import Config, Out, Seed, finish, settings_from
+
+
+def observers(
+    run: Annotated[
+        Path | None, typer.Argument(metavar="RUN", help="The folder of a threshold run.")
+    ] = None,
+    tables: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="TABLE...", help="CSV files from its blind page, or your own."),
+    ] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Image names; by default 'source'.")
+    ] = None,
+    threshold: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLUMN", help="By default 'threshold'; repeat it for one a person."),
+    ] = None,
+    observer: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="By default 'observer', or the file.")
+    ] = None,
+    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
+    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
+    simulated: Annotated[
+        bool, typer.Option("--simulated", help="Label the choices as simulated.")
+    ] = False,
+    out: Out = None,
+    seed: Seed = None,
+    config: Config = None,
+) -> None:
+    """Relate the thresholds that people chose to σ, L2 and the circuits' θ."""
+    from ksigma.studies.observers import ObserverSettings, run_observers
+
+    settings = settings_from(
+        ObserverSettings,
+        config,
+        run=run,
+        tables=tables,
+        image=image,
+        threshold=threshold,
+        observer=observer,
+        sheet=sheet,
+        decimal=decimal,
+        simulated=simulated or None,
+        seed=seed,
+    )
+    numbers = "images", "ratio", "correlation", "shuffled", "partial", "partial_low", "partial_high"
+    finish(run_observers(settings, out=out), ["predictor", *numbers])

@@ -1,0 +1,250 @@
+"""``ksigma boundaries``: contours scored against people's, and the threshold rules compared."""
+
+from __future__ import annotations
+
+import warnings
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from ksigma.analysis.boundaries import (
+    TOLERANCE,
+    BoundaryScores,
+    Matches,
+    even_thresholds,
+    match_boundaries,
+    rates,
+    thin_truth,
+)
+from ksigma.analysis.boundary_rules import Levels, compare_rules
+from ksigma.analysis.observers import relate_thresholds
+from ksigma.analysis.saliency import PUBLISHED_K
+from ksigma.arrays import Floats
+from ksigma.circuits.contour_baselines import Canny, canny_contours, energy_contours
+from ksigma.circuits.contours import ContourModel, find_contours
+from ksigma.circuits.energy import Filters
+from ksigma.errors import InputError, NoResultError
+from ksigma.parameters import InputPath, Parameters, Positive, Seed
+from ksigma.stimuli.sources import Source, find_images
+from ksigma.stimuli.truth import pair_truth, read_truth
+from ksigma.studies.boundaries_report import (
+    Example,
+    examples_section,
+    rules_section,
+    scores_section,
+)
+from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.observers import agreement_section
+from ksigma.studies.report import Section
+from ksigma.studies.runs import Run, start_run
+from ksigma.studies.storage import Row
+
+_NAMES = {"contour": "contour model", "canny": "Canny", "energy": "orientation energy"}
+_ENERGY_RANGE = (1e-4, 10.0)  # of photographs whose white is 1
+_LISTED = 10
+
+
+class BoundarySettings(Parameters):
+    """The settings of `run_boundaries`.
+
+    Attributes
+    ----------
+    images, truth
+        A file or a folder each; `ksigma.stimuli.truth.pair_truth` says how they are paired.
+    maps
+        The images are ready contour maps, from 0 (none) to 1 or white (strongest).
+    detector
+        Otherwise, what finds the contours: the contour model, Canny's detector, or the ridges
+        of the published orientation energy. The sections below set each.
+    thresholds
+        How many to sweep: evenly between 0 and 1, or for the energy evenly in the log.
+    tolerance
+        How far apart matched pixels may lie, as a share of the diagonal.
+    k
+        θ = kσ; by default the contour model's own k, and 1.37 for any other map.
+    pictured
+        How many images are shown, spread evenly from the best scored to the worst.
+    """
+
+    images: InputPath
+    truth: InputPath
+    maps: bool = False
+    detector: Literal["contour", "canny", "energy"] = "contour"
+    thresholds: Annotated[int, Field(ge=1, le=1000)] = 99
+    tolerance: Annotated[float, Field(gt=0, le=0.1)] = TOLERANCE
+    k: Positive | None = None
+    pictured: Annotated[int, Field(ge=0, le=24)] = 5
+    variable: str | None = None
+    seed: Seed = 0
+    contour: ContourModel = ContourModel()
+    canny: Canny = Canny()
+    filters: Filters = Filters()
+
+    @model_validator(mode="after")
+    def _one_source_of_maps(self) -> Self:
+        if self.maps and self.detector != "contour":
+            raise ValueError("ready maps need no detector; give one or the other")
+        return self
+
+    @property
+    def factor(self) -> float:
+        """The k that is used."""
+        own = self.detector == "contour" and not self.maps
+        return self.k or (self.contour.k if own else PUBLISHED_K)
+
+    @property
+    def sweep(self) -> Floats:
+        """The thresholds."""
+        shares = even_thresholds(self.thresholds)
+        low, high = _ENERGY_RANGE
+        return low * (high / low) ** shares if self.detector == "energy" else shares
+
+    def detect(self, source: Source) -> tuple[Floats, Floats]:
+        """The responses that the rules read, and the contour map that they cut."""
+        if self.detector == "energy":
+            return energy_contours(source.read(), self.filters)
+        if self.maps:
+            contours = source.read()
+        elif self.detector == "canny":
+            contours = canny_contours(source.read(), self.canny)
+        else:
+            contours = find_contours(source.read_colour(), self.contour).response
+        return contours, contours
+
+
+@dataclass(frozen=True)
+class _Pair:
+    source: Source
+    truth: tuple[Path, ...]
+
+
+def run_boundaries(
+    settings: BoundarySettings, *, out: str | Path | None = None, workers: Workers = None
+) -> Run:
+    """Score contours against people's boundaries by the BSDS500 protocol.
+
+    ``results.csv`` has a row for each image, ``curve.csv`` the precision-recall curve and
+    ``rules.csv`` the threshold rules. A score of only some images would mislead, so every pair
+    is checked first, and any that is unusable is named in an `InputError`.
+    """
+    sources = find_images([settings.images], variable=settings.variable)
+    pairs = list(map(_Pair, sources, pair_truth(sources, settings.truth)))
+    if problems := [
+        p for p in map_items(partial(_check, settings), pairs, workers, "Checking") if p
+    ]:
+        more = [f"and {len(problems) - _LISTED} more"] if len(problems) > _LISTED else []
+        raise InputError("\n".join(problems[:_LISTED] + more))
+    inputs = (path for pair in pairs for path in (pair.source.path, *pair.truth))
+    with start_run("boundaries", settings, out, inputs) as run:
+        measured = run.map(partial(_measure, settings), pairs, workers, "Matching")
+        matches = [Matches(np.array(m["thresholds"]), np.array(m["counts"])) for m in measured]
+        levels = [Levels(**m["levels"]) for m in measured]
+        sweep = settings.sweep
+        scores = BoundaryScores.of([Matches(sweep, m.at(sweep).astype(int)) for m in matches])
+        rules = compare_rules(matches, levels, k=settings.factor, rng=settings.seed)
+        rows = list(map(partial(_row, settings.factor), sources, matches, scores.images, levels))
+        run.save_table("curve", scores.curve())
+        run.save_table("rules", [asdict(rule) for rule in rules.rules])
+        run.save_arrays("counts", thresholds=sweep, counts=[m.counts for m in scores.images])
+
+        summary = {"images": len(rows), **scores.as_row()}
+        if len(rows) > 1:
+            interval = np.percentile(scores.resample_ods(rng=settings.seed), [2.5, 97.5])
+            summary |= zip(("ods_low", "ods_high"), interval, strict=True)
+        summary |= {"k": settings.factor, "f_at_theta": rules.rules[0].f}
+        f = rates(scores.total.counts)[2]
+        if settings.maps and len(f) > 9 and f[0] > f[1:].max():
+            warnings.warn("F is greatest at the lowest threshold: scale the maps up", stacklevel=2)
+        name = "given maps" if settings.maps else _NAMES[settings.detector]
+        sections = [
+            scores_section(name, scores, summary),
+            rules_section(rules),
+            *_best_thresholds(rows, settings.seed),
+            *_examples(settings, pairs, rows, workers),
+            Section("Images", rows=rows),
+        ]
+        return run.finish("Contours against people's boundaries", rows, summary, sections)
+
+
+def _check(settings: BoundarySettings, pair: _Pair) -> str | None:
+    try:
+        image = pair.source.read()
+        thin_truth(read_truth(*pair.truth), image.shape, settings.tolerance)
+        low, high = image.min(), image.max()
+        if (settings.maps or settings.detector == "energy") and (low < 0 or high > 1):
+            raise InputError(f"it runs from {low:.3g} to {high:.3g}; scale it to lie in [0, 1]")
+        if settings.maps and image.mean() > 0.5:
+            raise InputError("it is mostly bright; a map shows contours bright on dark")
+    except InputError as error:
+        return f"{pair.source.label}: {error}"
+    return None
+
+
+def _measure(settings: BoundarySettings, pair: _Pair) -> Row:
+    try:
+        responses, contours = settings.detect(pair.source)
+    except InputError as error:
+        raise InputError(f"{pair.source.label}: {error}") from None
+    levels = Levels.of(responses)
+    own = [level for level in levels.fixed_rules(settings.factor).values() if level]
+    matches = match_boundaries(
+        contours,
+        read_truth(*pair.truth),
+        thresholds=[*settings.sweep, *own],
+        tolerance=settings.tolerance,
+    )
+    return asdict(matches) | {"levels": asdict(levels)}
+
+
+def _row(k: float, source: Source, matches: Matches, swept: Matches, levels: Levels) -> Row:
+    """An image with nothing to match at any threshold has no best one."""
+    best, theta = swept.best, k * levels.sigma
+    recall, precision, f = map(float, rates(matches.at(theta)))
+    return {
+        "source": source.label,
+        "best_threshold": best.threshold if best.f else None,
+        "best_recall": best.recall,
+        "best_precision": best.precision,
+        "best_f": best.f,
+        "sigma": levels.sigma,
+        "theta": theta,
+        "recall": recall,
+        "precision": precision,
+        "f": f,
+        "l2_empirical": levels.l2_empirical,
+        "l2_lambert": levels.l2_lambert,
+        "otsu": levels.otsu,
+    }
+
+
+def _best_thresholds(rows: list[Row], seed: int) -> list[Section]:
+    """The truth as an observer; too few images give no section."""
+    best, sigma, l2, lambert = (
+        np.array([row[name] or None for row in rows], np.float64)
+        for name in ("best_threshold", "sigma", "l2_empirical", "l2_lambert")
+    )
+    with suppress(NoResultError):
+        fit = relate_thresholds(best, sigma, {"l2_empirical": l2, "l2_lambert": lambert}, rng=seed)
+        return [agreement_section(fit, "The images' best thresholds")]
+    return []
+
+
+def _examples(
+    settings: BoundarySettings, pairs: list[_Pair], rows: list[Row], workers: Workers
+) -> list[Section]:
+    ranked = np.argsort([-row["f"] for row in rows], kind="stable")
+    places = np.linspace(0, len(rows) - 1, min(settings.pictured, len(rows))).round().astype(int)
+    chosen = [(pairs[index], rows[index]) for index in ranked[places]]
+    examples = map_items(partial(_example, settings), chosen, workers, "Figures")
+    return [examples_section(examples)] if examples else []
+
+
+def _example(settings: BoundarySettings, item: tuple[_Pair, Row]) -> Example:
+    pair, row = item
+    image = None if settings.maps else pair.source.read_colour()
+    return Example.of(row, image, settings.detect(pair.source)[1], read_truth(*pair.truth))
