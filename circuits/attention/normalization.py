@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from ksigma.arrays import Floats, finite_array
 from ksigma.circuits.attention.grid import Grid, Pool
@@ -51,6 +51,12 @@ class Division(Parameters):
     exponent: Annotated[float, Field(gt=0, le=8)] = 1.0
     modulated_baseline: NonNegative = 0.0
     unmodulated_baseline: NonNegative = 0.0
+
+    @field_validator("suppression", "stimulation", mode="before", check_fields=False)
+    @classmethod
+    def _keep_other_width(cls, value: object, info: ValidationInfo) -> object:
+        default = cls.model_fields[str(info.field_name)].default
+        return dict(default) | value if isinstance(value, dict) else value
 
     @model_validator(mode="after")
     def _check_power(self) -> Self:

@@ -136,7 +136,8 @@ def _suppression(
     def pooled(drive: Floats, gain: Floats, pool: Floats) -> Floats:
         # The baseline is one more stimulus, and a uniform one.
         terms = np.concatenate([drive[:, None] * gain, gain[None]])
-        return terms.reshape(-1, gain.shape[1]) @ pool.T
+        sums: Floats = terms.reshape(-1, gain.shape[1]) @ pool.T
+        return sums
 
     levels = np.column_stack([table, np.full(len(table), model.modulated_baseline)])
     return _sheet(

@@ -152,15 +152,23 @@ class Scene(Parameters):
     ()
     """
 
-    stimuli: Annotated[tuple[Stimulus, ...], Field(min_length=1)]
+    stimuli: tuple[Stimulus, ...]
     attention: tuple[Attention, ...] = ()
     model: Normalization = Normalization()
     grid: Grid = Grid()
 
     @model_validator(mode="after")
     def _check(self) -> Self:
+        if not self.stimuli:
+            raise ValueError("stimuli is empty; give at least one")
         check_gain(self.attention)
         x, theta = self.grid.x, self.grid.theta
+        pool = self.model.suppression
+        if pool.space < x.step / 2 or pool.feature < theta.step / 2:
+            raise ValueError(
+                "model.suppression is narrower than half the grid's step; widen it, or raise "
+                "grid.positions and grid.features"
+            )
         for index, stimulus in enumerate(self.stimuli):
             if not x.covers(stimulus.x):
                 raise ValueError(

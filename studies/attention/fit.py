@@ -15,10 +15,9 @@ from scipy import special
 from ksigma.analysis.gain import MODELS, fit_gain
 from ksigma.analysis.gain_results import Estimate, GainFit, Likelihood
 from ksigma.errors import InputError, NoResultError
-from ksigma.studies.attention.panels import plain_log_ticks
 from ksigma.studies.attention.table import AttentionFitSettings, Group, read_groups
 from ksigma.studies.executor import Workers, map_items
-from ksigma.studies.figures import GREY, Picture, plain, render
+from ksigma.studies.figures import GREY, Picture, plain, plain_log_ticks, render
 from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, start_run
 from ksigma.studies.storage import Row
@@ -180,7 +179,7 @@ def _draw_page(number: int, groups: list[Group], fits: list[GainFit | str]) -> P
                 continue
             fit.plot(ax, model="both", legend=fit.conditions not in legends)
             legends.add(fit.conditions)
-            plain_log_ticks(ax.xaxis)
+            plain_log_ticks(ax)
             ax.locator_params(axis="y", nbins=3)
             verdict = f"best: {fit.best}" if fit.responsive else "no response to contrast"
             ax.set_title(f"{title}\n{verdict}", fontsize=8, y=1)
@@ -202,12 +201,12 @@ def _draw_gains(rows: list[Row]) -> Picture:
             own = [row for row in rows if row["best"] == model]
             gains = ([row[gain] for row in own] for gain in ("contrast_gain", "response_gain"))
             ax.plot(*gains, "o", markersize=4, label=f"{model} ({len(own)})")
+        ax.update_datalim([(0.5, 0.5), (2, 2)])  # small gains should look small
         ax.axhline(1, color=GREY, lw=0.5)
         ax.axvline(1, color=GREY, lw=0.5)
         ax.set(xscale="log", yscale="log", xlabel="Contrast gain", ylabel="Response gain")
         ax.legend(title="Best model")
-        plain_log_ticks(ax.xaxis)
-        plain_log_ticks(ax.yaxis)
+        plain_log_ticks(ax)
 
     caption = (
         "The two gains of each group that responds to contrast. Their errors are opposed, so noise "

@@ -11,12 +11,11 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.published import Curves
-from ksigma.studies.figures import GREY, Picture, render
+from ksigma.studies.figures import GREY, Picture, plain_log_ticks, render
 from ksigma.studies.report import Section
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
     from matplotlib.figure import Figure
 
 _PANEL_INCHES = 4.3, 3.4
@@ -55,13 +54,12 @@ class Panel:
         ax.set(title=self.title, xlabel=self.x_label, ylabel=self.y_label)
         if "x" in self.log:
             ax.set_xscale("log")
-            plain_log_ticks(ax.xaxis)
         if "y" in self.log:
             ax.set_yscale("log")
-            plain_log_ticks(ax.yaxis)
         else:
             low, high = ax.get_ylim()
             ax.set_ylim(min(0, low), high + room * (high - min(0, low)))
+        plain_log_ticks(ax)
         lines = list(ax.lines)
         if self.modulated:
             twin, change = ax.twinx(), self.curves.modulation(self.modulated)
@@ -107,8 +105,7 @@ class MapPanel:
         ax.figure.colorbar(bands, ax=ax)
         ax.set(title=self.title, xlabel=self.x_label, ylabel=self.y_label)
         ax.set(xscale="log", yscale="log")
-        plain_log_ticks(ax.xaxis)
-        plain_log_ticks(ax.yaxis)
+        plain_log_ticks(ax)
 
     def rows(self) -> Iterator[dict[str, Any]]:
         """Its points, with each row of the map as a condition."""
@@ -142,14 +139,3 @@ def draw_panels(panels: tuple[Panel | MapPanel, ...], name: str, caption: str) -
             panel.plot(figure.add_axes((left, 0.14, 0.7 / len(panels), 0.77)))
 
     return render(draw, name, caption, size=(width, height), layout="none")
-
-
-def plain_log_ticks(axis: Axis) -> None:
-    """Decades as plain numbers: minor ticks and typeset powers take most of a plot's time."""
-    from matplotlib.ticker import LogLocator, NullLocator
-
-    low, high = axis.get_view_interval()
-    steps = (1,) if high > 100 * low else (1, 3) if high > 8 * low else (1, 1.5, 2, 3, 5, 7)
-    axis.set_major_locator(LogLocator(numticks=7, subs=steps))
-    axis.set_major_formatter("{x:g}")
-    axis.set_minor_locator(NullLocator())

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
+from ksigma.analysis.heaviness import skewness_and_kurtosis
 from ksigma.analysis.saliency import PUBLISHED_K, Saliency, saliency_threshold
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.images import (
@@ -90,12 +91,9 @@ class ImageEffect:
         measures = {}
         for name, values in self.maps.items():
             found = self.saliency[name]
-            squares = np.square((values - values.mean(dtype=np.float64)) / found.sigma)
             measures[name] = found.as_row() | {
                 "l2_over_sigma": found.empirical and found.empirical.l2 / found.sigma,
-                "kurtosis": np.mean(squares**2) / squares.mean() ** 2 - 3
-                if squares.any()
-                else None,
+                "kurtosis": skewness_and_kurtosis(values)[1] if np.ptp(values) else None,
                 "salient_fraction": found.salient(values).mean(),
             }
         return measures

@@ -5,7 +5,6 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
-import numpy as np
 from pydantic import model_validator
 
 from ksigma.analysis.saliency import overlap
@@ -23,7 +22,7 @@ from ksigma.studies.attention.forms import CircuitSettings
 from ksigma.studies.attention.pictures import ImageEffect, Viewing, image_effect
 from ksigma.studies.attention.scenes import Recording, finish_scene
 from ksigma.studies.executor import Workers
-from ksigma.studies.figures import Picture, render
+from ksigma.studies.figures import Picture, render, shrink
 from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, RunWriter, start_run
 
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _HEADLINES = ("sigma", "theta", "exponent", "kurtosis", "l2_over_sigma", "salient_fraction")
-_DRAWN_PIXELS = 700  # along the longer side of a picture in the report
 
 
 class ImageScene(Viewing):
@@ -140,23 +138,21 @@ def _finish_image(
 
 
 def _draw(image: Floats, effect: ImageEffect, masks: dict[str, Mask]) -> Picture:
-    thin = (slice(None, None, -(-max(image.shape) // _DRAWN_PIXELS)),) * 2
-
     def draw(figure: Figure) -> None:
         left, *columns = figure.subplots(3, 1 + len(effect.maps)).T
-        left[0].imshow(image[thin], cmap="gray")
+        left[0].imshow(shrink(image), cmap="gray")
         left[0].set_title("Image")
         if "attended" in effect.maps:
-            gain = effect.stages.attention_field[:, *thin].max(axis=0)
+            gain = shrink(effect.stages.attention_field.max(axis=0))
             figure.colorbar(
                 left[1].imshow(gain), cax=left[1].inset_axes((0, -0.08, 1, 0.04)), location="bottom"
             )
             left[1].set_title("Attention field, greatest over θ")
         for (top, middle, bottom), (name, values) in zip(columns, effect.maps.items(), strict=True):
             found = effect.saliency[name]
-            top.imshow(values[thin], cmap="magma", vmin=0, vmax=4 * found.sigma)
+            top.imshow(shrink(values), cmap="magma", vmin=0, vmax=4 * found.sigma)
             top.set_title(f"{name.capitalize()}, 0 to 4σ")
-            middle.imshow(masks[name][thin].astype(np.uint8), cmap="gray_r")
+            middle.imshow(shrink(masks[name]), cmap="gray_r")
             middle.set_title(f"Above θ: {masks[name].mean():.1%}")
             found.plot(bottom)
         for ax in (*left, *(ax for column in columns for ax in column[:2])):

@@ -1,5 +1,6 @@
 """Read a lab's table of responses by contrast and condition, and split it into groups."""
 
+import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -16,7 +17,7 @@ from ksigma.stimuli.tables import Decimal, Table, read_table
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 
-_NO_LABEL = ("", "NA", "N/A", "#N/A", "NaN", "nan")
+_NO_LABEL = ("", "na", "n/a", "#n/a", "nan")
 
 
 class AttentionFitSettings(Parameters):
@@ -99,13 +100,13 @@ def read_groups(settings: AttentionFitSettings) -> GroupedTable:
                 + ", ".join(map(repr, table.columns[:30]))
             )
     numbers = {role: table.numbers(column) for role, column in columns.items()}
-    factors = [_factor(table, column) for column in (settings.condition, *settings.by)]
-    complete = np.all(
-        [~np.isnan(values) for values in numbers.values()] + [codes >= 0 for _, codes in factors],
-        axis=0,
-    )
+    factors = [_factor(table, settings.condition, any_case=True)]
+    factors += [_factor(table, column, any_case=False) for column in settings.by]
+    filled = np.array([~np.isnan(v) for v in numbers.values()] + [c >= 0 for _, c in factors])
+    complete = filled.all(axis=0)
     if not complete.any():
-        raise InputError(f"{table.path}: every row has an empty cell in a column that is needed")
+        emptiest = named[filled.sum(axis=1).argmin()][1]
+        raise InputError(f"{table.path}: no row has every needed cell; see column {emptiest!r}")
     for role, values in numbers.items():
         wrong = complete & (np.isinf(values) | ((values < 0) & (role != "response")))
         if wrong.any():
@@ -151,14 +152,24 @@ def read_groups(settings: AttentionFitSettings) -> GroupedTable:
     return GroupedTable(groups, len(table) - skipped, skipped, checked.conditions[0], likelihood)
 
 
-def _factor(table: Table, column: str) -> tuple[NDArray[np.str_], Ints]:
+def _factor(table: Table, column: str, *, any_case: bool) -> tuple[NDArray[np.str_], Ints]:
     """A column's distinct labels, in order, and each row's place among them; −1 if it is empty.
 
     Numbers go in numerical order and in one spelling, unless that would alter identifiers such
     as ``007``, or merge ``1.1`` with ``1.10``.
     """
-    texts, first, codes = np.unique(table.labels(column), return_index=True, return_inverse=True)
-    filled = ~np.isin(texts, _NO_LABEL)
+    cells = table.labels(column)
+    spellings, spelling = np.unique(cells, return_inverse=True)
+    normal = np.array([unicodedata.normalize("NFKC", text) for text in spellings.tolist()])
+    folded, key = np.unique(np.strings.lower(normal), return_inverse=True)
+    _, first, codes = np.unique(key[spelling], return_index=True, return_inverse=True)
+    texts, filled = normal[spelling[first]], ~np.isin(folded, _NO_LABEL)
+    other_case = (normal != texts[key]) & filled[key]
+    if other_case.any() and not any_case:
+        raise InputError(
+            f"{table.path}, column {column!r}: {str(normal[other_case][0])!r} and "
+            f"{str(texts[key][other_case][0])!r} differ only in case; make them alike or distinct"
+        )
     try:
         values = table.numbers(column)[first]
     except InputError:

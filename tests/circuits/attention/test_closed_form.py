@@ -156,6 +156,12 @@ def test_probe_keeps_only_the_axes_given_as_lists():
     assert probe(scene, x=[0], theta=[0, 1], contrasts=[[1]]).shape == (1, 2, 1)
 
 
+def test_one_width_of_a_pool_can_be_set_alone():
+    model = Normalization(stimulation={"feature": 30}, suppression={"space": 9})
+    assert model.stimulation == Pool(space=5, feature=30)
+    assert model.suppression == Pool(space=9, feature=360)
+
+
 def test_modulation_is_in_per_cent_of_the_reference():
     curves = Curves(np.arange(2), {"away": np.array([4.0, 2]), "attended": np.array([5.0, 1])})
     assert_allclose(curves.modulation("attended"), [25, -50])
@@ -175,6 +181,7 @@ def test_modulation_is_in_per_cent_of_the_reference():
         ({"attention": [{"peak": 0.2}, {"peak": 0.2}]}, "below 0"),
         ({"model": {"suppression": {"space": 0, "feature": 1}}}, "suppression.space"),
         ({"model": {"sigma": 1e-60, "exponent": 3}}, "sigma"),
+        ({"model": {"suppression": {"space": 0.1}}}, "half the grid's step"),
         ({"grid": {"x_min": 300}}, "x_max"),
         ({"grid": {"positions": 10**9}}, "limit"),
     ],

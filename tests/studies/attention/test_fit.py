@@ -67,6 +67,16 @@ def test_identifiers_that_look_like_numbers_are_kept(tmp_path, cells):
     assert [group.key["cell"] for group in groups] == cells
 
 
+def test_letter_case_is_ignored_in_conditions_and_refused_in_groups(tmp_path):
+    table = write(tmp_path, HEADER, *rows("é"), "e\u0301,0.5,AWAY,40")
+    (group,) = read_groups(AttentionFitSettings(table=table, by=["cell"])).groups
+    assert set(group.condition) == {"away", "attended"}
+    with pytest.raises(InputError, match="differ only in case"):
+        read_groups(
+            AttentionFitSettings(table=write(tmp_path, HEADER, *rows("a"), *rows("A")), by=["cell"])
+        )
+
+
 def test_a_quiet_neuron_is_not_taken_for_an_observer(tmp_path):
     quiet = [
         f"q,{c},{name},{int(c > 0.2)}" for name in ("away", "attended") for c in np.arange(9) / 9
