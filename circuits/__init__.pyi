@@ -31,6 +31,13 @@ from .energy import Filters as Filters
 from .energy import orientation_channels as orientation_channels
 from .energy import orientation_energy as orientation_energy
 from .energy import simple_cells as simple_cells
+from .lateral import Dynamics as Dynamics
+from .lateral import LateralNetwork as LateralNetwork
+from .lateral import Lesion as Lesion
+from .lateral_settling import SteadyStates as SteadyStates
+from .lateral_settling import rates_over_time as rates_over_time
+from .lateral_settling import settle as settle
+from .lateral_synapses import brian_network as brian_network
 from .rate import RateCircuit as RateCircuit
 from .sigma import CircuitResult as CircuitResult
 from .sigma import SigmaCircuit as SigmaCircuit

@@ -1,4 +1,8 @@
 from .array_files import read_array as read_array
+from .datasets import Data as Data
+from .datasets import Dataset as Dataset
+from .datasets import Split as Split
+from .datasets import load_dataset as load_dataset
 from .images import read_colour as read_colour
 from .images import read_image as read_image
 from .prefilter import DifferenceOfGaussians as DifferenceOfGaussians

@@ -1,0 +1,10 @@
+from .checkpoint import read_checkpoint as read_checkpoint
+from .inference import classify as classify
+from .inference import evaluate as evaluate
+from .inference import loop_activity as loop_activity
+from .inference import read_out as read_out
+from .model import LateralCNN as LateralCNN
+from .settings import Architecture as Architecture
+from .settings import Schedule as Schedule
+from .trainer import Trainer as Trainer
+from .trainer import train as train
