@@ -22,6 +22,9 @@ from ksigma.stimuli.array_files import read_array, reading
 from ksigma.stimuli.images import luminance
 from ksigma.stimuli.sources import Source, find_images, is_litter
 
+MAX_DATASET_VALUES = 400_000_000
+"""A data set is held in memory; reading one this large takes about 4 GB."""
+
 _CIFAR_CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
 _SPLIT_FOLDERS = {
     "train": "train",
@@ -72,6 +75,16 @@ class Split:
 
     images: Floats = field(repr=False)
     labels: Ints = field(repr=False)
+
+    def __post_init__(self) -> None:
+        whole = self.labels.dtype.kind in "iu"
+        if self.images.ndim != 4 or self.labels.shape != self.images.shape[:1] or not whole:
+            raise InputError(
+                "a split needs images [image, colour, row, column] and one whole number for "
+                f"each, not shapes {self.images.shape} and {self.labels.shape}"
+            )
+        if not self.images.size:
+            raise InputError("a split needs at least one image")
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -131,7 +144,7 @@ def _hold_out(
 def _patches(data: Data, rng: np.random.Generator) -> Splits:
     """Each photograph is cut into tiles, and each tile gives patches to one split only."""
     sources, size = find_images(), data.size or _PATCH_SIZE
-    check_size(len(sources) * data.patches * size**2 * (3 if data.colour else 1), "the patches")
+    _shape((size, size), data, len(sources) * data.patches)
     classes, tile = tuple(source.path.stem for source in sources), 2 * size
     shares = {"test": data.test_share, "validation": data.validation_share}
     shares["train"] = 1 - sum(shares.values())
@@ -157,7 +170,7 @@ def _patches(data: Data, rng: np.random.Generator) -> Splits:
 
 @contextmanager
 def _unpacked(path: Path) -> Iterator[Path]:
-    """The folder that holds the data: an archive is unpacked, and lone subfolders are entered."""
+    """The folder that holds the data: `path`, or a temporary one if that is an archive."""
     if not path.exists():
         raise InputError(f"{path} does not exist")
     with tempfile.TemporaryDirectory(prefix="ksigma-data-") as scratch:
@@ -172,30 +185,30 @@ def _unpacked(path: Path) -> Iterator[Path]:
                 raise InputError(f"{path.name} is no folder or archive; name the data's folder")
             with reading(path):  # the filter keeps a tar's members inside; ZIP does that unasked
                 shutil.unpack_archive(path, folder, kind, filter=None if kind == "zip" else "data")
-        while len(inside := _visible(folder)) == 1 and inside[0].is_dir():
-            folder = inside[0]
         yield folder
 
 
-def _visible(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if not is_litter(path))
+def _subfolders(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_litter(path))
 
 
 def _read_folder(folder: Path, data: Data) -> Splits:
-    files = {path.name: path for path in _visible(folder) if path.is_file()}
+    files = {path.name: path for path in folder.iterdir() if path.is_file()}
     if any(name.startswith("data_batch_") for name in files):
         return _cifar(folder, files, data)
     if any(name.startswith("train-images") for name in files):
         return _mnist(folder, files, data)
+    if len(inside := _subfolders(folder)) == 1:  # archives and downloaders wrap their data
+        return _read_folder(inside[0], data)
     return _class_folders(folder, data)
 
 
 def _class_folders(root: Path, data: Data) -> Splits:
-    folders = [path for path in _visible(root) if path.is_dir()]
+    folders = _subfolders(root)
     parts = {_SPLIT_FOLDERS[p.name.lower()]: p for p in folders if p.name.lower() in _SPLIT_FOLDERS}
-    if "train" not in parts:
+    if "train" not in parts or not _subfolders(parts["train"]):  # a train can be a class, too
         parts = {"train": root}
-    classes = tuple(path.name for path in _visible(parts["train"]) if path.is_dir())
+    classes = tuple(path.name for path in _subfolders(parts["train"]))
     if len(classes) < 2:
         raise InputError(
             f"{parts['train'].name} holds neither two or more class folders nor the files of "
@@ -221,7 +234,7 @@ def _class_folders(root: Path, data: Data) -> Splits:
 
 def _class_images(part: Path, classes: Sequence[str]) -> list[tuple[Source, int]]:
     """Each image below `part`, labelled with its path from there, and its class number."""
-    folders = [path for path in _visible(part) if path.is_dir()]
+    folders = _subfolders(part)
     if not folders:
         raise InputError(f"{part.name} holds no class folders; sort its images into some")
     labelled = []
@@ -250,7 +263,11 @@ def read_planes(source: Source, colour: bool) -> Floats:
 def _shape(native: tuple[int, ...], data: Data, count: int) -> tuple[int, ...]:
     """The shape that each image will have, once it is known that `count` of them fit."""
     shape = (3 if data.colour else 1, *((data.size, data.size) if data.size else native[-2:]))
-    check_size(count * math.prod(shape), "the data set, at this size (--size),")
+    if (values := count * math.prod(shape)) > MAX_DATASET_VALUES:
+        raise InputError(
+            f"{count:,} images of {shape[2]}×{shape[1]} pixels are {values:,} values, past the "
+            f"limit of {MAX_DATASET_VALUES:,}; lower size (--size), or use fewer"
+        )
     return shape
 
 

@@ -24,7 +24,7 @@ class Score:
 
 def evaluate(model: LateralCNN, split: Split) -> Score:
     """How well `model` classifies the images of `split`."""
-    scores, labels = _scores(model, split), torch.tensor(split.labels)
+    scores, labels = _scores(model, split), torch.tensor(split.labels).long()
     correct = int((scores.argmax(1) == labels).sum())
     return Score(cross_entropy(scores, labels).item(), correct / len(split))
 

@@ -17,13 +17,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, check_size
 from ksigma.errors import InputError, ParameterError
 from ksigma.stimuli.prefilter import DifferenceOfGaussians
 from ksigma.training.layers import convolve, run_loops
 from ksigma.training.settings import Architecture
 from ksigma.training.stability import within_bound
 
+_FILTERED_AT_ONCE = 2**22
 _MAX_KEPT_ACTIVITY = 500_000_000  # each takes about 16 bytes until the backward pass
 
 
@@ -67,6 +68,7 @@ class LateralCNN(nn.Module):
         self.hidden = uniform(hidden, channels, 3, 3) if hidden else None
         self.hidden_bias = nn.Parameter(torch.zeros(hidden)) if hidden else None
         features = (hidden or channels) * (height // window) * (width // window)
+        check_size(classes * features, "the read-out, at this size and pool,")
         self.readout = uniform(classes, features)
         self.readout_bias = nn.Parameter(torch.zeros(classes))
         self.lateral = None
@@ -94,7 +96,10 @@ class LateralCNN(nn.Module):
 
     def prefiltered(self, images: Floats) -> Floats:
         """`images` through the difference of Gaussians, if the network has one."""
-        return DifferenceOfGaussians()(images) if self.architecture.prefilter else images
+        if not self.architecture.prefilter:
+            return images
+        parts = np.array_split(images, min(len(images), 1 + images.size // _FILTERED_AT_ONCE))
+        return np.concatenate(list(map(DifferenceOfGaussians(), parts)))
 
     def standardized(self, images: Floats) -> Tensor:
         """Raw images as the network takes them: prefiltered, then scaled as in training."""

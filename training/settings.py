@@ -133,6 +133,6 @@ class Schedule(Parameters):
     weight_decay: NonNegative = 0.1
     activity_penalty: NonNegative = 0.0
     mirror: bool = False
-    shift: Annotated[int, Field(ge=0)] = 0
+    shift: Annotated[int, Field(ge=0, le=32)] = 0
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "float32", "bfloat16"] = "auto"

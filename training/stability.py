@@ -16,7 +16,7 @@ def largest_eigenvalue(kernel: Tensor, shape: tuple[int, int]) -> Tensor:
     symmetric = (kernel + kernel.transpose(0, 1).flip(2, 3)) / 2
     hermitian = torch.complex(*spectrum(symmetric, shape))
     # Only the worst frequency has a gradient, and only a gradient needs eigenvectors.
-    worst = torch.linalg.eigvalsh(hermitian.detach())[:, -1].argmax()
+    worst = int(torch.linalg.eigvalsh(hermitian.detach().cpu())[:, -1].argmax())
     largest: Tensor = torch.linalg.eigvalsh(hermitian[worst])[-1]
     return largest
 

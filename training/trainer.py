@@ -46,10 +46,10 @@ class Trainer:
         )
         self.model.check_batch(min(schedule.batch_size, len(dataset.train)))
         self._images = torch.from_numpy(self.model.prefiltered(dataset.train.images))
-        self._labels = torch.tensor(dataset.train.labels)
+        self._labels = torch.tensor(dataset.train.labels).long()
         deviation, mean = torch.std_mean(self._images)
         if not deviation > 1e-6 * np.abs(dataset.train.images[:100]).max():
-            raise InputError("the training images are blank, so there is nothing to learn from")
+            raise InputError("the training images are blank or hold NaN; check the data")
         self.model.mean.copy_(mean)
         self.model.deviation.copy_(deviation)
         self.model.to(self.device)

@@ -8,6 +8,7 @@ and over time as a rate network.
 
 from __future__ import annotations
 
+import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -77,9 +78,11 @@ class LateralExperimentSettings(Parameters):
     measures: Measures = Measures()
 
     @model_validator(mode="after")
-    def _has_loops(self) -> Self:
+    def _can_be_followed(self) -> Self:
         if not self.architecture.recurrent:
             raise ValueError("the experiment needs a network with loops")
+        if max(self.times, default=0) > self.dynamics.duration:
+            raise ValueError("times must lie within dynamics.duration")
         return self
 
 
@@ -122,7 +125,8 @@ def _measure_run(settings: LateralExperimentSettings, folder: Path) -> Row:
     if not checkpoint.header.architecture.recurrent:
         raise InputError(f"{folder} holds a network without loops, so there is nothing to follow")
     model, seed = checkpoint.model(), checkpoint.header.seed
-    result = measure_network(model, test.images, settings, seed, folder.name)
+    name = os.path.relpath(folder, os.path.commonpath([path.parent for path in settings.runs]))
+    result = measure_network(model, test.images, settings, seed, name)
     return result | {"test_accuracy": run.summary["test_accuracy"]}
 
 

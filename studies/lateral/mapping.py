@@ -21,7 +21,7 @@ from ksigma.parameters import Count, InputPath, Parameters, Seed
 from ksigma.stimuli.datasets import read_planes
 from ksigma.stimuli.sources import Source, find_images
 from ksigma.studies.executor import Workers
-from ksigma.studies.figures import render
+from ksigma.studies.figures import render, shrink
 from ksigma.studies.lateral.pictures import draw_responses
 from ksigma.studies.lateral.training import TEST_SAMPLE, open_trained
 from ksigma.studies.progress import progress_bar
@@ -198,7 +198,8 @@ def _outcome(states: SteadyStates, image: int) -> Row:
 
 
 def _example(label: str, network: LateralNetwork, image: Floats, rates: Floats) -> Example:
-    return label, image.mean(0), network.drive(image[None])[0].clip(0).sum(0), rates.sum(0)
+    alone = network.drive(image[None])[0].clip(0)
+    return label, shrink(image.mean(0)), shrink(alone.sum(0)), shrink(rates.sum(0))
 
 
 def _picture(

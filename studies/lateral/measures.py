@@ -2,7 +2,7 @@
 
 Pooling can fake a heavy tail, since a mixture of Gaussians of unequal variance has one. So
 each snapshot is measured in three scopes: each *channel* over all images; all channels
-*pooled*; and pooled after each image's map in each channel is *equalized* to the same RMS.
+*pooled*; and pooled after each image's active units in each channel are *equalized* in RMS.
 
 Rectification can fake one too: the active part of a Gaussian has an excess kurtosis of 0.87 when
 half is cut off, and nearly 6 when almost all is. `gaussian_kurtosis` is that control.
@@ -59,7 +59,8 @@ def measure_activity(activity: Floats, measures: Measures | None = None, rng: Rn
     """
     generator = np.random.default_rng(rng)
     activity = np.where(activity > SILENT_BELOW * _rms(activity), activity, 0.0).astype(np.float64)
-    scale = np.sqrt(np.mean(activity**2, axis=(2, 3), keepdims=True))
+    counts = np.count_nonzero(activity, axis=(2, 3), keepdims=True)
+    scale = np.sqrt(np.sum(activity**2, axis=(2, 3), keepdims=True) / np.maximum(counts, 1))
     scopes: list[tuple[str, int | None, Floats]] = [("pooled", None, activity)]
     scopes += [("equalized", None, activity / np.where(scale, scale, 1))]
     scopes += [("channel", number, own) for number, own in enumerate(activity.swapaxes(0, 1))]

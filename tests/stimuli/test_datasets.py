@@ -51,6 +51,18 @@ def test_a_data_sets_own_splits_are_kept(tmp_path, archive):
     assert levels(dataset.test) == [40, 41, 140, 141]
 
 
+def test_a_class_may_be_called_train_and_a_wrapping_folder_may_hold_files(tmp_path):
+    (write_classes(tmp_path / "vehicles") / "cat").rename(tmp_path / "vehicles" / "train")
+    (tmp_path / "README").write_text("notes")
+    assert load_dataset(Data(path=tmp_path)).classes == ("dög x", "train")
+
+
+def test_a_split_of_ones_own_is_checked():
+    for images, labels in (((4, 6, 6), 4), ((4, 1, 6, 6), 3), ((0, 1, 6, 6), 0)):
+        with pytest.raises(InputError, match="a split needs"):
+            datasets.Split(np.zeros(images), np.arange(labels))
+
+
 def test_unequal_images_need_a_size_and_are_cropped_to_their_centre(tmp_path):
     write_classes(tmp_path, shape=(8, 8))
     wide = np.pad(np.full((8, 20), 7, np.uint8), [(0, 0), (10, 10)], constant_values=255)
