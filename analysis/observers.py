@@ -230,11 +230,8 @@ def _agree(
 ) -> Agreement:
     n, tail = len(h), (1 + level) / 2
     h_rest, x_rest = _residual(h, scale), _residual(x, scale)
-    shuffled, null = np.empty((2, _SHUFFLES))
-    for i in range(_SHUFFLES):
-        order = rng.permutation(n)
-        shuffled[i] = _correlation(h, scale + (x - scale)[order])
-        null[i] = h_rest @ x_rest[order]
+    orders = rng.permuted(np.tile(np.arange(n), (_SHUFFLES, 1)), axis=1)
+    shuffled, null = _unit(scale + (x - scale)[orders]) @ _unit(h), x_rest[orders] @ h_rest
     partial = p_partial = None
     if min(h_rest.std(), x_rest.std()) > _SAME:
         partial = _fisher(_correlation(h_rest, x_rest), n - 4, tail)
@@ -273,8 +270,13 @@ def _residual(y: Floats, x: Floats) -> Floats:
 
 
 def _correlation(a: Floats, b: Floats) -> float:
-    a, b = a - a.mean(), b - b.mean()
-    return float(a @ b / max(float(np.linalg.norm(a) * np.linalg.norm(b)), 1e-300))
+    return float(_unit(a) @ _unit(b))
+
+
+def _unit(values: Floats) -> Floats:
+    """Centred and of length 1 along the last axis, so that a dot product is a correlation."""
+    centred = values - values.mean(axis=-1, keepdims=True)
+    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-300))
 
 
 def _fisher(r: float, freedom: int, tail: float) -> Interval:

@@ -45,7 +45,7 @@ def context_cues(channels: Channels, units: Units) -> dict[str, Floats]:
 def _adaptation(gradients: Floats) -> Floats:
     """The mixing that decorrelates this image's opponent channels, and evens out their power."""
     flat = gradients.reshape(3, -1)
-    covariance = 2 * np.einsum("ik,jk", flat, flat) / flat.shape[1]
+    covariance = 2 * np.einsum("ik,jk", flat, flat, dtype=np.float64) / flat.shape[1]
     return np.linalg.inv(np.linalg.cholesky(covariance + _NOISE)).astype(np.float32)
 
 

@@ -28,7 +28,7 @@ from ksigma.circuits.attention.surround import pool_surround
 from ksigma.circuits.energy import Filters, orientation_channels
 from ksigma.errors import InputError
 from ksigma.kernels import kernel
-from ksigma.parameters import NonNegative, Parameters, Positive
+from ksigma.parameters import Parameters
 
 TEXTURE_FILTERS = Filters(orientations=4, envelope=1.0, wavelength=3.5, prefilter=False)
 _TEXTURE_FLOOR = 0.004  # the V1 amplitude of sensor and JPEG noise
@@ -38,6 +38,7 @@ _OPPONENTS = np.array([[0.3, 0.59, 0.11], [0.6, -0.6, 0], [0.3, 0.3, -0.6]], np.
 _LEAST_RESPONSE = 0.5  # weaker ridges are noise, and would only dilute the contours they touch
 
 Width = Annotated[float, Field(ge=0.5, le=100)]
+Gain = Annotated[float, Field(ge=0, le=100)]
 
 
 class EdgeCells(Parameters):
@@ -55,14 +56,14 @@ class EdgeCells(Parameters):
         The width of the suppressive pool; 0 removes it.
     """
 
-    scales: Annotated[tuple[tuple[Width, Positive], ...], Field(min_length=1, max_length=8)] = (
+    scales: Annotated[tuple[tuple[Width, Gain], ...], Field(min_length=1, max_length=8)] = (
         (1.0, 1.0),
         (2.0, 1.0),
         (4.0, 0.6),
     )
-    colour: NonNegative = 2.0
-    texture: NonNegative = 3.0
-    semisaturation: Positive = 0.02
+    colour: Gain = 2.0
+    texture: Gain = 3.0
+    semisaturation: Annotated[float, Field(ge=1e-6, le=1)] = 0.02
     surround: Annotated[float, Field(ge=0, le=1000)] = 8.0
 
 

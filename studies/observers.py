@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Self
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from ksigma.analysis.observers import Interval, ObserverFit, relate_thresholds
 from ksigma.arrays import Floats
@@ -55,6 +56,12 @@ class ChoiceTables(Parameters):
     sheet: str | None = None
     decimal: Decimal | None = None
 
+    @model_validator(mode="after")
+    def _observers_are_named_once(self) -> Self:
+        if self.observer and not isinstance(self.threshold, str) and len(self.threshold) > 1:
+            raise ValueError("name a column of observers, or a threshold column for each; not both")
+        return self
+
     def files(self) -> dict[Path, str]:
         """Each table, with its label."""
         return find_files(self.tables, TABLE_SUFFIXES)
@@ -95,6 +102,7 @@ def read_choices(tables: ChoiceTables, sources: Sequence[str], sigma: Floats) ->
     places = _places(sources)
     logs: dict[str, dict[int, list[float]]] = defaultdict(lambda: defaultdict(list))
     columns = (tables.threshold,) if isinstance(tables.threshold, str) else tables.threshold
+    spellings: dict[str, str] = {}
     used = skipped = 0
     for path, label in tables.files().items():
         table = read_table(path, sheet=tables.sheet, decimal=tables.decimal)
@@ -115,7 +123,9 @@ def read_choices(tables: ChoiceTables, sources: Sequence[str], sigma: Floats) ->
                         f"{where}: {names[row]} was shown with σ = {shown[row]:.4g}, but the run "
                         f"has {sigma[image]:.4g}; use the run that made the blind page"
                     )
-                logs[people[row]][image].append(np.log(value))
+                logs[spellings.setdefault(_fold(people[row]), people[row])][image].append(
+                    np.log(value)
+                )
                 used += 1
     if len(logs) > MAX_OBSERVERS:
         raise InputError(f"there are {len(logs):,} observers; the limit is {MAX_OBSERVERS:,}")
@@ -180,30 +190,23 @@ def agreement_section(fit: ObserverFit, subject: str) -> Section:
     text = (
         f"{subject} are {_spell(own.ratio)} times σ, with a scatter of {own.scatter:.2f} in the "
         f"natural log, and grow as σ to the power {_spell(own.exponent)}. Brackets hold 95% "
-        "intervals.\n\nAll levels grow with contrast, so a high correlation proves little: "
+        f"intervals. As a straight line, the threshold is {own.slope:.3g} σ {own.intercept:+.3g}."
+        "\n\nAll levels grow with contrast, so a high correlation proves little: "
         "compare it with the shuffled one, and read the partial correlation, which holds σ fixed."
     )
     if (l2 := fit.agreements.get("l2_empirical")) and l2.partial:
-        verdict = (
-            "L2 follows them"
-            if l2.partial.low > 0
-            else "These data do not show that L2 follows them"
-        )
-        text += f" {verdict} beyond what σ explains: it is {_spell(l2.partial)}."
+        shows = "shows" if l2.partial.low > 0 else "does not show"
+        text += f" For L2 it is {_spell(l2.partial)}, which {shows} that L2 adds to σ."
     rows: list[Row] = [
         {"predictor": name, "images": agreement.images}
-        | {
-            part: _spell(getattr(agreement, part))
-            for part in ("ratio", "correlation", "shuffled", "partial")
-        }
+        | {"ratio": _spell(agreement.ratio), "correlation": _spell(agreement.correlation)}
+        | {"shuffled": _spell(agreement.partial and agreement.shuffled)}
+        | {"partial": _spell(agreement.partial)}
         | {"p of partial": agreement.p_partial, "scatter": agreement.scatter}
         for name, agreement in fit.agreements.items()
     ]
     caption = f"{subject}, one point an image. In the last panel the shared scale is divided out."
-    panels = [
-        ("sigma", True),
-        *((("l2_empirical", scale) for scale in (True, False)) if l2 else ()),
-    ]
+    panels = [("sigma", True), ("l2_empirical", True), ("l2_empirical", False)][: 3 if l2 else 1]
     draw = partial(_draw, fit, panels)
     picture = render(draw, "agreement", caption if l2 else subject, size=(3.6 * len(panels), 3.3))
     return Section(subject, text, rows, [picture])
@@ -216,7 +219,7 @@ def _draw(fit: ObserverFit, panels: list[tuple[str, bool]], figure: Figure) -> N
 
 
 def _spell(value: Interval | None) -> str:
-    return "{:.3g} [{:.3g}, {:.3g}]".format(*value) if value else "–"
+    return "{:#.3g} [{:#.3g}, {:#.3g}]".format(*value) if value else "–"
 
 
 def _people(table: Table, observer: str | None, column: str | None, file: str) -> list[str]:
@@ -225,11 +228,16 @@ def _people(table: Table, observer: str | None, column: str | None, file: str) -
     return [column or file] * len(table)
 
 
+def _fold(name: str) -> str:
+    """Names that differ only in case, in how accents are coded or in a last full stop are one."""
+    return unicodedata.normalize("NFKC", name).casefold().removesuffix(".")
+
+
 def _places(sources: Sequence[str]) -> list[dict[str, list[int]]]:
     """The images under each name that a table may give them, from the most exact kind down."""
     kinds: list[dict[str, list[int]]] = [defaultdict(list) for _ in range(2)]
     for index, label in enumerate(sources):
-        path = PurePosixPath(label.casefold())
+        path = PurePosixPath(_fold(label))
         kinds[0][label].append(index)
         for name in {str(path), str(path.with_suffix("")), path.name, path.stem}:
             kinds[1][name].append(index)
@@ -239,9 +247,7 @@ def _places(sources: Sequence[str]) -> list[dict[str, list[int]]]:
 def _find(places: list[dict[str, list[int]]], name: str, where: str) -> int:
     exact, loose = places
     plain = name.removeprefix("'")  # how a CSV keeps a name from being taken for a formula
-    found = (
-        exact.get(plain) or exact.get(name) or loose.get(plain.replace("\\", "/").casefold(), [])
-    )
+    found = exact.get(plain) or exact.get(name) or loose.get(_fold(plain.replace("\\", "/")), [])
     if len(found) != 1:
         problem = "several images called" if found else "no image"
         raise InputError(

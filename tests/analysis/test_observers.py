@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from ksigma.analysis import observers
 from ksigma.analysis.observers import relate_thresholds, simulate_observers
 from ksigma.errors import InputError, NoResultError
 
@@ -13,11 +12,6 @@ def images(rng, count=30):
     """σ over two decades, and an L2 whose ratio to it drifts with σ as well as at random."""
     sigma = np.exp(rng.normal(0, 1, count))
     return sigma, 2.6 * sigma**1.05 * np.exp(rng.normal(0, 0.1, count))
-
-
-@pytest.fixture
-def few_shuffles(monkeypatch):
-    monkeypatch.setattr(observers, "_SHUFFLES", 19)
 
 
 def test_the_numbers_equal_the_textbook_ones():
@@ -46,7 +40,6 @@ def test_shared_scale_gives_a_high_correlation_that_the_controls_see_through():
     assert fit.partial.low < 0 < fit.partial.high
 
 
-@pytest.mark.usefixtures("few_shuffles")
 def test_error_rates_and_coverage():
     rng, events = np.random.default_rng(3), []
     for _ in range(400):

@@ -103,6 +103,12 @@ def test_colour_alone_makes_a_contour():
     assert best_f(find_contours(image, ContourModel(edges={"colour": 0})).response) < 0.5
 
 
+@pytest.mark.parametrize("colour", [2, 100])
+def test_a_drawing_in_two_pure_colours(colour):
+    image = np.where(DISC[..., None], [255, 0, 0], [0, 255, 40])
+    assert best_f(find_contours(image, ContourModel(edges={"colour": colour})).salient) > 0.9
+
+
 def test_texture_alone_makes_a_contour():
     image = np.clip(0.5 + np.where(DISC, 0.1, 0.01) * NOISE, 0, 1)
     assert best_f(find_contours(image).response, 0.025) > 0.8

@@ -91,14 +91,15 @@ def test_the_explorer_reveals_the_pixels_above_its_threshold(browser, pictures, 
 
 
 @pytest.mark.browser
-def test_blind_choices_are_saved_and_analysed(browser, pictures, views, tmp_path):
+def test_blind_choices_are_saved_and_analysed(browser, pictures, tmp_path):
     (tmp_path / "images").mkdir()
     for label, (image, _, _) in pictures.items():
         np.save(tmp_path / "images" / label, image)
-    settings = ThresholdSettings(inputs=[tmp_path / "images"], circuit="none", pictured=0)
+    settings = ThresholdSettings(
+        inputs=[tmp_path / "images"], circuit="none", pictured=0, blind=True
+    )
     measured = run_threshold(settings, out=tmp_path / "run", workers=1)
-    page = tmp_path / "blind.html"
-    page.write_text(blind_page(views), encoding="utf-8")
+    page = measured.folder / "blind.html"
     downloads = {"behavior": "allow", "downloadPath": str(tmp_path / "saved")}
     browser.execute_cdp_cmd("Browser.setDownloadBehavior", downloads)
 
@@ -133,7 +134,7 @@ def test_blind_choices_are_saved_and_analysed(browser, pictures, views, tmp_path
         for label, threshold, inked in zip(orders[-1], table.threshold, seen, strict=True):
             assert np.count_nonzero(pictures[label][1] > threshold) == inked
     assert sorted(orders[0]) == sorted(pictures)
-    assert orders != [list(pictures)] * 2
+    assert orders != [sorted(pictures)] * 2
 
     settings = ObserverSettings(run=measured.folder, tables=[tmp_path / "saved"], simulated=True)
     run = run_observers(settings, out=tmp_path / "analysis")

@@ -22,7 +22,7 @@ def read(folder, text, **settings):
 
 
 def test_names_repeats_and_gaps(tmp_path):
-    rows = "bo,a\\CAT,2", "al,'=dog.png,1", "al,007,3", "al,=dog,4", "bo,007,", ",007,9"
+    rows = "bo,a\\CAT,2", "al,'=dog.png,1", "AL,007,3", "al,=dog,4", "bo,007,", ",007,9"
     choices = read(tmp_path, "Observer,Source,Threshold\n" + "\n".join(rows))
     assert (choices.observers, choices.used, choices.skipped) == (("al", "bo"), 4, 2)
     expected = [[np.nan, np.nan, 2, 3], [2, np.nan, np.nan, np.nan]]
