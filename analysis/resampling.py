@@ -15,36 +15,51 @@ from ksigma.kernels import kernel
 
 _FEWEST_BLOCKS_ACROSS = 5
 _BLOCK_PER_REACH = 5
+_MEAN_LAG_PER_REACH = 0.44  # of a Gaussian correlation; a pair is cut with chance lag / side
 
 
-def block_shape(field: Floats) -> tuple[int, int]:
-    """Blocks for the last two axes that are long beside the reach of the tail's correlation.
+@dataclass(frozen=True)
+class Blocks:
+    """Blocks of an array's last two axes.
 
-    The reach is the lag at which the correlation of "is among the top tenth" falls below 0.1.
-    A block is five times that, but at most a fifth of the map.
+    Attributes
+    ----------
+    shape, labels
+        Their height and width, and each pixel's block; they stretch a little to tile the map.
+    kept
+        The share of a statistic's variance that resampling them shows. The rest is in the
+        correlation across their edges.
     """
-    top = field > np.quantile(field, 0.9)
-    height, width = (_block_length(np.moveaxis(top, axis, 0)) for axis in (-2, -1))
-    return height, width
+
+    shape: tuple[int, int]
+    labels: Ints
+    kept: float
+
+    @classmethod
+    def of(cls, field: Floats, side: int | None = None) -> "Blocks":
+        """By default a side is five times the top tenth's reach, or a fifth of the map if less."""
+        top = field > np.quantile(field, 0.9)
+        lengths, numbers, kept = [], [], 1.0
+        for axis in (-2, -1):
+            size = field.shape[axis]
+            longest = side or max(size // _FEWEST_BLOCKS_ACROSS, 1)
+            reach = _reach(np.moveaxis(top, axis, 0), min(longest, size))
+            lengths.append(side or min(_BLOCK_PER_REACH * reach, longest))
+            numbers.append(np.arange(size) * max(size // lengths[-1], 1) // size)
+            kept *= 1 - _MEAN_LAG_PER_REACH * (reach - 1) / lengths[-1]
+        rows, columns = numbers
+        return cls((lengths[0], lengths[1]), rows[:, None] * (columns[-1] + 1) + columns, kept)
 
 
-def _block_length(top: Mask) -> int:
-    longest, share, lag = max(len(top) // _FEWEST_BLOCKS_ACROSS, 1), top.mean(), 1
-    while _BLOCK_PER_REACH * lag < longest:
+def _reach(top: Mask, longest: int) -> int:
+    """The lag along the first axis at which the correlation of `top` falls below 0.1."""
+    share, lag = top.mean(), 1
+    while lag < longest:
         both = np.count_nonzero(top[lag:] & top[:-lag]) / top[lag:].size
-        if both - share**2 < 0.1 * share * (1 - share):
-            return _BLOCK_PER_REACH * lag
+        if both - share**2 <= 0.1 * share * (1 - share):
+            return lag
         lag = math.ceil(1.2 * lag)
     return longest
-
-
-def block_labels(shape: tuple[int, ...], block: tuple[int, int]) -> Ints:
-    """Number the blocks of the last two axes; they are stretched a little to tile the map."""
-    rows, columns = (
-        np.arange(size) * max(size // length, 1) // size
-        for size, length in zip(shape[-2:], block, strict=True)
-    )
-    return np.asarray(rows[:, None] * (columns[-1] + 1) + columns)
 
 
 @dataclass(frozen=True)

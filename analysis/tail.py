@@ -16,7 +16,7 @@ from pydantic import Field
 from ksigma.analysis.alternatives import CUTOFF, Alternatives
 from ksigma.analysis.heaviness import skewness_and_kurtosis, tally_index, top_count
 from ksigma.analysis.power_law import PowerLawFit, fit_power_law
-from ksigma.analysis.resampling import GroupedSample, IndependentNull, block_labels, block_shape
+from ksigma.analysis.resampling import Blocks, GroupedSample, IndependentNull
 from ksigma.analysis.tail_result import Comparison, Interval, MonteCarloP, TailAssessment
 from ksigma.arrays import Floats, Ints, Rng, finite_array
 from ksigma.errors import InputError, NoResultError
@@ -73,9 +73,9 @@ def assess_tail(
     data = finite_array(values, "values").astype(np.float64, copy=False)
     fit = fit_power_law(data, discrete=test.discrete, xmin=test.xmin, xmax=test.xmax)
     generator = np.random.default_rng(rng)
-    labels, block = _labels(data, test, groups)
-    kept = (data > 0) & (data <= fit.xmax)
-    sample = GroupedSample.of(data[kept], None if labels is None else labels[kept], generator)
+    labels, blocks = _labels(data, test, groups)
+    inside = (data > 0) & (data <= fit.xmax)
+    sample = GroupedSample.of(data[inside], None if labels is None else labels[inside], generator)
     if sample.group_count < 2:
         raise InputError("all the values lie in one group or block; resampling needs several")
     null = IndependentNull.of(sample, fit) if sample.independent else sample.with_exact_tail(fit)
@@ -96,22 +96,28 @@ def assess_tail(
 
     streams = generator.spawn(resample_count(test, data.size))
     distances, gains, exponents, xmins, indices = np.array(thread_map(replicate, streams)).T
-    units = sample.effective_groups(fit.tail_count)
+    units, kept = sample.effective_groups(fit.tail_count), blocks.kept if blocks else 1.0
     index, top = tally_index(sample.tally), top_count(len(sample.places))
     return TailAssessment(
         fit,
         _monte_carlo(distances, fit.ks_distance),
-        _interval(fit.exponent, exponents, units),
+        _interval(fit.exponent, exponents, units, kept),
         _percentiles(xmins),
-        _comparisons(sample, alternatives, gains, units),
+        _comparisons(sample, alternatives, gains, units, kept),
         index,
-        _interval(index, indices, sample.effective_groups(top)),
+        _interval(index, indices, sample.effective_groups(top), kept),
         *skewness_and_kurtosis(data),
         units,
-        block,
+        blocks.shape if blocks else None,
         sample.independent,
         sample.tally,
     )
+
+
+def thinned(values: Floats, most: int) -> Floats:
+    """An even grid of about `most` values at most. A smooth map's test loses little by it."""
+    step = math.ceil((values.size / most) ** (1 / min(max(values.ndim, 1), 2)))
+    return values[..., ::step, ::step] if values.ndim > 1 else values.reshape(-1)[::step]
 
 
 def resample_count(test: TailTest, size: int) -> int:
@@ -121,8 +127,8 @@ def resample_count(test: TailTest, size: int) -> int:
 
 def _labels(
     data: Floats, test: TailTest, groups: ArrayLike | None
-) -> tuple[Ints | None, tuple[int, int] | None]:
-    block = None
+) -> tuple[Ints | None, Blocks | None]:
+    blocks = None
     labels: Ints
     if groups is not None:
         labels = np.unique(groups, return_inverse=True)[1].reshape(np.shape(groups))
@@ -130,10 +136,10 @@ def _labels(
         return None, None
     else:
         field = np.atleast_2d(data.squeeze())
-        block = block_shape(field) if test.block == "auto" else (test.block, test.block)
-        labels = np.broadcast_to(block_labels(field.shape, block), field.shape).reshape(data.shape)
+        blocks = Blocks.of(field, None if test.block == "auto" else test.block)
+        labels = np.broadcast_to(blocks.labels, field.shape).reshape(data.shape)
     try:
-        return np.broadcast_to(labels, data.shape), block
+        return np.broadcast_to(labels, data.shape), blocks
     except ValueError:
         raise InputError(f"groups of shape {labels.shape} do not fit {data.shape}") from None
 
@@ -162,18 +168,18 @@ def _percentiles(replicates: Floats) -> Interval:
     return Interval(float(low), float(high), len(replicates) - len(finite))
 
 
-def _interval(estimate: float, replicates: Floats, units: float) -> Interval:
-    """Percentiles, widened by Student's t where only a few independent units hold the tail."""
+def _interval(estimate: float, replicates: Floats, units: float, kept: float) -> Interval:
+    """Percentiles, widened for few independent units and for the variance that blocks miss."""
     from scipy.special import ndtri, stdtrit
 
     plain, freedom = _percentiles(replicates), max(units - 1, 1)
-    widening = float(stdtrit(freedom, 0.975) / ndtri(0.975)) * math.sqrt(1 + 1 / freedom)
+    widening = float(stdtrit(freedom, 0.975) / ndtri(0.975)) * math.sqrt((1 + 1 / freedom) / kept)
     low, high = (estimate + widening * (end - estimate) for end in (plain.low, plain.high))
     return Interval(low, high, plain.failed)
 
 
 def _comparisons(
-    sample: GroupedSample, alternatives: Alternatives, null_gains: Floats, units: float
+    sample: GroupedSample, alternatives: Alternatives, null_gains: Floats, units: float, kept: float
 ) -> tuple[Comparison, ...]:
     """Vuong's test, with the variance taken over groups; for the nested pair, the resamples.
 
@@ -194,6 +200,10 @@ def _comparisons(
             p = _monte_carlo(null_gains, -total).p
         else:
             variance = (np.bincount(groups, ratios - ratios.mean()) ** 2).sum() * (1 + 1 / freedom)
-            p = float(2 * stdtr(freedom, -abs(total) / math.sqrt(variance))) if units > 1 else 1.0
+            p = (
+                float(2 * stdtr(freedom, -abs(total) / math.sqrt(variance / kept)))
+                if units > 1
+                else 1.0
+            )
         comparisons.append(Comparison(law, total, p, nested=law == CUTOFF))
     return tuple(comparisons)

@@ -103,7 +103,8 @@ def test_copies_of_a_value_add_no_evidence_once_they_are_grouped():
     copies = np.repeat(values, 16)
     grouped = width(copies, test, groups=np.repeat([f"trial {i}" for i in range(300)], 16))
     assert grouped == pytest.approx(width(values, test), rel=0.3)
-    assert width(copies, test.replace(block=16)) == pytest.approx(grouped, rel=0.3)
+    # Blocks cannot know that their edges cut nothing here, and allow for it.
+    assert grouped < width(copies, test.replace(block=16)) < 1.6 * grouped
     assert width(copies, test) < 0.4 * grouped
 
 
