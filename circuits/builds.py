@@ -80,7 +80,8 @@ def _toolchain(command: str | None) -> tuple[str | None, ...]:
     """The processor counts: builds use -march=native, and a cluster's nodes share a home."""
     from llvmlite.binding import get_host_cpu_features, get_host_cpu_name
 
-    return version("brian2"), command, get_host_cpu_name(), get_host_cpu_features().flatten()
+    processor = get_host_cpu_name(), get_host_cpu_features().flatten()
+    return version("ksigma"), version("brian2"), command, *processor
 
 
 @cache

@@ -51,10 +51,13 @@ dphi/dt = pi * f * (1 - cos(phi) + (1 + cos(phi)) * clip(P, 0, 4)) : 1
 f : Hz (constant)
 P : 1 (linked)
 """
+# Saturated encoders all look alike, so the centred pool would fall silent and hold them there.
+# A mean rate above about 25 Hz therefore raises the shunt by itself.
 _POOL = """
 dP/dt = -P / tau : 1
 du/dt = -u / tau : 1
-dg/dt = (u - 1) / (tau_first + tau_last * clip((t - onset) / annealing, 0, 1)**2) : 1
+dg/dt = (u - 1 + 2 * int(abs(M) > 0.5)) / tau_gain : 1
+tau_gain = tau_first + tau_last * clip((t - onset) / annealing, 0, 1)**2 : second
 s = exp(g) : 1
 shunt = exp(-g) : 1 (constant over dt)
 dM/dt = -M / tau : 1

@@ -41,6 +41,12 @@ def test_the_spiking_circuit_finds_sigma_at_any_contrast(energy, contrast):
     assert np.median([overlap(r.salient, responses > 1.37 * sigma) for r in results]) > 0.98
 
 
+def test_the_centred_spiking_circuit_escapes_saturation_on_white_noise():
+    energy = orientation_energy(np.random.default_rng(0).normal(0.5, 0.1, (300, 300)))
+    result = SpikingCircuit(deviation="centred").run(energy)
+    assert result.sigma == pytest.approx(energy.std(), rel=0.04)
+
+
 def test_the_spiking_stages_square_and_take_the_root():
     levels = np.geomspace(0.35, 1.8, 5)
     pool, root = SpikingCircuit().transfer(levels)
