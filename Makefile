@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --e
 .PHONY: run test lint bench
 
 run: .venv/.run
-	$(BIN)/ksigma threshold
+	$(BIN)/ksigma study
 
 test: .venv/.dev
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4
@@ -15,6 +15,7 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict src
 	$(BIN)/lint-imports
+	$(BIN)/mkdocs build --strict --quiet
 
 bench: .venv/.bench
 	for script in benchmarks/speed_*.py; do $(BIN)/python $$script || exit; done

@@ -175,7 +175,7 @@ def _box(cells: core.Cells) -> core.Box:
 def _starting_points(cells: core.Cells, size: int) -> list[Floats]:
     """Shallow and steep curves, with c50 across the range of contrasts."""
     shown = cells.log_contrast[np.isfinite(cells.log_contrast)]
-    baseline, r_max = max(cells.mean.min(), 0.01), max(np.ptp(cells.mean), 0.01)
+    baseline, r_max = max(float(cells.mean.min()), 0.01), max(float(np.ptp(cells.mean)), 0.01)
     if cells.variance == core.CONSTANT:
         baseline = cells.mean.min()
     if cells.variance == core.BINOMIAL:

@@ -88,7 +88,8 @@ class Saliency(Result):
 
     def salient(self, responses: ArrayLike) -> Mask:
         """Where these responses exceed θ."""
-        return np.asarray(np.abs(responses) > np.float64(self.theta))
+        values, theta = np.asarray(responses), np.float64(self.theta)
+        return np.asarray((values > theta) | (values < -theta))
 
     def as_row(self) -> dict[str, object]:
         """The numbers under the names that ``results.csv`` gives them."""

@@ -78,9 +78,7 @@ def main():
         values = np.loadtxt(reference_data() / "clauset" / f"{name}.txt")
         tail = assess_tail(values, TailTest(discrete=name == "words", resamples=2500))
         fit, goodness = tail.fit, tail.goodness
-        print(
-            f"{name}: xmin {fit.xmin:g}, α {fit.exponent:.2f}, p {goodness.p:.3f} ± {goodness.error:.3f}"
-        )
+        print(f"{name}: xmin {fit.xmin:g}, α {fit.exponent:.2f}, p {goodness.p:.3f}")
     print(f"of {SAMPLES} samples: p < 0.1, interval covers, cutoff p < 0.1, plausible, heavy")
     for case in CASES:
         outcomes = map_items(partial(trial, case), range(SAMPLES), None, case)

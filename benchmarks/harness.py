@@ -1,7 +1,9 @@
 """Time ksigma beside its peers in one run, and print one line per comparison."""
 
 import os
+import subprocess
 import sys
+import tempfile
 import time
 from pathlib import Path
 
@@ -35,3 +37,24 @@ def report(work, ours, peers, target):
 
 def _format(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
+
+
+def time_command(*arguments, environment=None):
+    """Run Python on these arguments: its seconds, and the peak megabytes of its largest process."""
+    start = time.perf_counter()
+    command = [sys.executable, *map(str, arguments)]
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, env=os.environ | (environment or {})
+    )
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    assert process.returncode == 0, command
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def time_ksigma(*arguments, out=None, environment=None):
+    """`time_command` of a ksigma command, into a scratch folder unless `out` is given."""
+    with tempfile.TemporaryDirectory() as scratch:
+        return time_command(
+            "-m", "ksigma", *arguments, "--out", out or scratch, environment=environment
+        )

@@ -8,24 +8,17 @@ import numpy as np
 import scipy.fft
 import torch
 from harness import best_time, reference_data, report
+from peer_threshold import CENTRE, GABORS, SURROUND, prefilter, tuned_energy
 from scipy.signal import convolve2d, fftconvolve
 from torch.nn.functional import conv2d
 
-from ksigma.circuits import Filters, orientation_energy
+from ksigma.circuits import orientation_energy
 from ksigma.kernels import thread_count
 from ksigma.stimuli import read_image
 
-FILTERS = Filters()
 THREADS = thread_count()
-CENTRE, SURROUND = FILTERS.prefilter.taps()
 DOG = np.outer(CENTRE, CENTRE) - np.outer(SURROUND, SURROUND)
-DOWN, ACROSS = FILTERS.factors()
-ENVELOPE = DOWN[0].real
-LEAK = (DOWN.sum(1) * ACROSS.sum(1)).real
-GABORS = DOWN[:, :, None] * ACROSS[:, None] - LEAK[:, None, None] * np.outer(ENVELOPE, ENVELOPE)
-NORMS = np.linalg.norm(GABORS, axis=(1, 2))
-GABORS /= NORMS[:, None, None]
-MARGIN = len(DOG) // 2 + FILTERS.radius
+RADIUS, MARGIN = 6, 12
 
 
 def with_torch(layout):
@@ -46,36 +39,10 @@ def with_torch_and_opencv_prefilter():
 
     @torch.inference_mode()
     def energy(image):
-        retina = separable(image, CENTRE, CENTRE) - separable(image, SURROUND, SURROUND)
-        padded = cv2.copyMakeBorder(retina, *[FILTERS.radius] * 4, cv2.BORDER_REFLECT)
+        padded = cv2.copyMakeBorder(prefilter(image), *[RADIUS] * 4, cv2.BORDER_REFLECT)
         return conv2d(torch.from_numpy(padded)[None, None], bank).square_().sum(1)[0].numpy()
 
     return energy
-
-
-def separable(image, across, down):
-    taps = np.float32(across), np.float32(down)
-    return cv2.sepFilter2D(image, -1, *taps, borderType=cv2.BORDER_REFLECT)
-
-
-def with_opencv(image):
-    """Mirror orientations share their four separable passes, and zero passes are left out."""
-    retina = separable(image, CENTRE, CENTRE) - separable(image, SURROUND, SURROUND)
-    blur = separable(retina, ENVELOPE, ENVELOPE)
-    total = np.zeros_like(image)
-    for i in range(4):
-        x, y = ACROSS[i] / NORMS[i], DOWN[i]
-        cc = cv2.scaleAdd(blur, -LEAK[i] / NORMS[i], separable(retina, x.real, y.real))
-        if i in (0, 3):
-            odd = separable(retina, *((x.imag, y.real) if i == 0 else (x.real, y.imag)))
-            cells = cc, odd
-        else:
-            ss, cs = separable(retina, x.imag, y.imag), separable(retina, x.imag, y.real)
-            sc = separable(retina, x.real, y.imag)
-            cells = cc - ss, sc + cs, cc + ss, sc - cs
-        for cell in cells:
-            cv2.accumulateSquare(cell, total)
-    return total
 
 
 def with_fft(shape):
@@ -111,7 +78,7 @@ def main():
             "ksigma": orientation_energy,
             "torch": with_torch(torch.channels_last),
             "torch after OpenCV's prefilter": with_torch_and_opencv_prefilter(),
-            "OpenCV": with_opencv,
+            "OpenCV": tuned_energy,
             "FFT": with_fft(image.shape),
         }
         errors = {

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from ksigma.arrays import MAX_VALUES, Floats, check_size, finite_array
 from ksigma.errors import InputError
+from ksigma.kernels import kernel
 from ksigma.stimuli.array_files import ARRAY_SUFFIXES, Shape, find_variable, read_array, reading
 
 _PILLOW_FORMATS = ("PNG", "JPEG", "BMP", "PPM", "WEBP", "GIF")
@@ -30,8 +31,6 @@ _PILLOW = (
 )
 IMAGE_SUFFIXES = (*_PILLOW, *_TIFF, *_VAN_HATEREN, *ARRAY_SUFFIXES)
 
-# ITU-R BT.709 in ten-thousandths: whole numbers keep a grey picture exact in any format.
-_LUMA = np.array([2126.0, 7152.0, 722.0])
 _ORIENTATION_TAG = 274
 
 Pixels = tuple[NDArray[Any], float]
@@ -67,10 +66,20 @@ def read_image(
 
 def luminance(samples: NDArray[Any], white: float = 1.0) -> Floats:
     """The luminance of [..., RGB] samples, as a share of `white`."""
-    total: Floats = samples[..., 0] * _LUMA[0]
-    total += samples[..., 1] * _LUMA[1]
-    total += samples[..., 2] * _LUMA[2]
-    total /= white * _LUMA.sum()
+    pixels = samples if samples.dtype == np.uint8 else samples.astype(np.float64, copy=False)
+    flat = np.ascontiguousarray(pixels).reshape(-1)
+    flat.flags.writeable = False  # of this view: one kind of array to compile for
+    return _weigh(flat, float(white)).reshape(samples.shape[:-1])
+
+
+@kernel
+def _weigh(rgb: NDArray[Any], white: float) -> Floats:
+    """ITU-R BT.709 in ten-thousandths: whole numbers keep a grey picture exact in any format."""
+    total = np.empty(len(rgb) // 3)
+    for i in range(len(total)):
+        total[i] = (2126 * rgb[3 * i] + 7152 * rgb[3 * i + 1] + 722 * rgb[3 * i + 2]) / (
+            1e4 * white
+        )
     return total
 
 

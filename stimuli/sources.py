@@ -1,6 +1,7 @@
 """From the files and folders that a user names to a list of pictures with distinct labels."""
 
 import os
+import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
@@ -49,6 +50,10 @@ class Source:
     label: str
     frame: int | None = None
     variable: str | None = None
+
+    def seed(self, run_seed: int) -> int:
+        """Its own seed, which stays the same when pictures are added or workers change."""
+        return run_seed << 32 | zlib.crc32(self.label.encode())
 
     def read(self, *, linearize: bool = False) -> Floats:
         """Its luminance, by `read_image`."""

@@ -30,7 +30,6 @@ _STYLE: dict[Any, Any] = {
     "legend.fontsize": 8,
     "legend.frameon": False,
     "pdf.compression": 1,
-    "pdf.fonttype": 42,  # journals refuse Type 3 fonts
 }
 _LARGEST_EMBEDDED_PNG = 200_000
 
@@ -102,7 +101,7 @@ def plain_log_ticks(ax: Axes) -> None:
     for axis in (ax.xaxis, ax.yaxis):
         if axis.get_scale() == "log":
             low, high = axis.get_view_interval()
-            steps = (1, 2, 5) if high / low < 100 else (1,)
+            steps = (1, 2, 5) if high / low < 40 else (1,)
             axis.set_major_locator(LogLocator(subs=steps, numticks=6))
             axis.set_major_formatter(FuncFormatter(_power_label))
             axis.set_minor_locator(NullLocator())

@@ -21,7 +21,8 @@ MAX_TABLE_ROWS = 200
 class Section:
     """A heading, then whichever of these are given. All but `html` is escaped.
 
-    Blank lines in `text` part paragraphs. A table shows its first `MAX_TABLE_ROWS` rows.
+    Blank lines in `text` part paragraphs. A table shows its first `MAX_TABLE_ROWS` rows. `label`
+    stands for a long title in the list of contents.
     """
 
     title: str
@@ -29,6 +30,7 @@ class Section:
     rows: Sequence[Mapping[str, Any]] = ()
     pictures: Sequence[Picture] = ()
     html: Markup = field(default_factory=Markup)
+    label: str = ""
 
 
 def render_template(name: str, /, **context: Any) -> Markup:

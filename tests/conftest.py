@@ -38,6 +38,7 @@ def ksigma(monkeypatch, capsys, tmp_path):
         monkeypatch.chdir(tmp_path)
         monkeypatch.setattr("sys.argv", ["ksigma", *map(str, arguments)])
         monkeypatch.setattr("warnings.formatwarning", warnings.formatwarning)
+        monkeypatch.setattr("gc.set_threshold", lambda _: None)
         with pytest.raises(SystemExit) as stop:
             main()
         return stop.value.code, "".join(capsys.readouterr())

@@ -50,7 +50,7 @@ def test_the_wheel_is_whole_and_runs_beside_a_decoy(tmp_path):
 
     for name in PACKAGES:
         (tmp_path / f"{name}.py").write_text("raise SystemExit('the decoy was imported')")
-    code = "import ksigma; from ksigma.analysis import lambert_crossings as f; print(ksigma.__file__, f(0.1, 2, 1))"
+    code = "import ksigma; print(ksigma.__file__, ksigma.analysis.lambert_crossings(0.1, 2, 1))"
     environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
     assert python("-c", code, cwd=tmp_path, env=environment).startswith(str(tmp_path / "site"))
 

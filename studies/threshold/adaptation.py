@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ksigma.analysis.saliency import measure_sigma
-from ksigma.errors import InputError
 from ksigma.stimuli.sources import Source
 from ksigma.studies.figures import GREY, plain_log_ticks, render
 from ksigma.studies.report import Section
@@ -18,12 +17,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MAX_FRAMES = 100
-
-
-def check_sequence(sources: list[Source]) -> None:
-    """Refuse a sequence that is too long, before any work."""
-    if len(sources) > MAX_FRAMES:
-        raise InputError(f"a sequence takes up to {MAX_FRAMES} inputs, not {len(sources)}")
 
 
 def adaptation(

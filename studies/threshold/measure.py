@@ -1,7 +1,6 @@
 """One image's thresholds: the work that a worker does."""
 
 import io
-import zlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,11 +34,6 @@ class Measurement:
     circuits: dict[str, CircuitResult]
 
 
-def source_seed(seed: int, source: Source) -> int:
-    """A picture's own seed, which stays the same when others are added or workers change."""
-    return seed << 32 | zlib.crc32(source.label.encode())
-
-
 def measure(settings: ThresholdSettings, item: Item, *, record: bool = False) -> Measurement:
     """Run the theory and the circuits on one source."""
     source, k = item
@@ -47,7 +41,7 @@ def measure(settings: ThresholdSettings, item: Item, *, record: bool = False) ->
     theory = saliency_threshold(
         responses, k=k, deviation=settings.deviation, theory=settings.theory
     )
-    seed = source_seed(settings.seed, source)
+    seed = source.seed(settings.seed)
     circuits = {
         name: circuit.run(responses, k=k, seed=seed, record=record, target=settings.target)
         for name, circuit in settings.circuits().items()

@@ -8,21 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ksigma.analysis.tail import TailTest, assess_tail
+from ksigma.analysis.tail import TailTest, assess_tail, thinned
 from ksigma.arrays import Floats
 from ksigma.errors import InputError, NoResultError
+from ksigma.studies.explorer import View, explorer_view
 from ksigma.studies.figures import GREY, plain_log_ticks, render, shrink
 from ksigma.studies.report import Section
 from ksigma.studies.storage import Row
-from ksigma.studies.threshold.measure import Item, Measurement, measure, source_seed
+from ksigma.studies.threshold.measure import Item, Measurement, measure
 from ksigma.studies.threshold.settings import ThresholdSettings
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_TAIL_TEST = TailTest(resamples=100)
-_LARGEST_TESTED = 400_000  # a larger map is tested on a grid of every second or third pixel
+_TAIL_TEST = TailTest(resamples=120)
+_MOST_TESTED = 40_000
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Portrait:
     section: Section
     tail: Row
     arrays: dict[str, Any]
+    view: View | None
 
 
 def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait:
@@ -41,8 +43,10 @@ def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait
     source, name = item[0], f"image-{number:04d}"
     measured = measure(settings, item, record=True)
     try:
-        seed = source_seed(settings.seed, source)
-        tail = assess_tail(_thinned(np.abs(measured.responses)), _TAIL_TEST, rng=seed).as_row()
+        seed = source.seed(settings.seed)
+        tail = assess_tail(
+            thinned(np.abs(measured.responses), _MOST_TESTED), _TAIL_TEST, rng=seed
+        ).as_row()
     except (InputError, NoResultError) as reason:
         tail = {"verdict": f"The tail was not tested: {reason}."}
 
@@ -58,16 +62,22 @@ def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait
     caption = f"{source.label}: the responses, their histogram, and what passes the threshold."
     picture = render(partial(_draw, measured), name, caption, size=(11, 2.9 * rows), layout="none")
     section = Section(source.label, f"{facts}\n\n{tail['verdict']}", pictures=[picture])
-    return Portrait(name, section, {"source": source.label, **tail}, _arrays(measured))
+    view = None
+    if _is_map(measured.responses):
+        view = explorer_view(source.label, measured.image, measured.responses, theory)
+    return Portrait(name, section, {"source": source.label, **tail}, _arrays(measured), view)
+
+
+def blind_view(settings: ThresholdSettings, item: Item) -> View:
+    """The image as the blind page shows it."""
+    measured = measure(settings.replace(circuit="none", sequence=False), item)
+    return explorer_view(
+        item[0].label, measured.image, measured.responses, measured.theory, longest=800
+    )
 
 
 def _is_map(responses: Floats) -> bool:
     return responses.ndim == 2 and min(responses.shape) > 1
-
-
-def _thinned(responses: Floats) -> Floats:
-    step = int(np.ceil((responses.size / _LARGEST_TESTED) ** (1 / min(responses.ndim, 2))))
-    return responses[..., ::step, ::step] if responses.ndim > 1 else responses[::step]
 
 
 def _arrays(measured: Measurement) -> dict[str, Any]:
@@ -110,8 +120,7 @@ def _maps(measured: Measurement) -> list[tuple[str, Floats, str, float | None]]:
     maps: list[tuple[str, Floats, str, float | None]] = []
     if measured.image is not None:
         maps.append(("photograph", shrink(measured.image), "gray", None))
-    title = "size of response" if measured.image is None else "energy"
-    maps.append((f"{title}, from 0 to 4 σ", shrink(sizes), "magma", 4 * theory.sigma))
+    maps.append(("size of response, from 0 to 4 σ", shrink(sizes), "magma", 4 * theory.sigma))
     for name, mask in masks.items():
         maps.append((f"salient by the {name}: {mask.mean():.1%}", shrink(mask), "gray_r", 1))
     return maps

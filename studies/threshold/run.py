@@ -10,13 +10,14 @@ from ksigma.circuits.engine import resolve_target
 from ksigma.errors import InputError
 from ksigma.stimuli.sources import Source
 from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.explorer import MAX_BLIND_IMAGES, blind_page, explorer_section
 from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, RunWriter, start_run
-from ksigma.studies.storage import Row
-from ksigma.studies.threshold.adaptation import adaptation, check_sequence
+from ksigma.studies.storage import Row, write_whole
+from ksigma.studies.threshold.adaptation import MAX_FRAMES, adaptation
 from ksigma.studies.threshold.measure import COLUMNS, Item, column, measure_row
 from ksigma.studies.threshold.overview import overview, summarize
-from ksigma.studies.threshold.portrait import portray
+from ksigma.studies.threshold.portrait import blind_view, portray
 from ksigma.studies.threshold.settings import ThresholdSettings
 
 _REPORTED_COLUMNS = (*COLUMNS[:11], "note")
@@ -39,10 +40,14 @@ def run_threshold(
     workers
         A number of processes (by default one per core), or a Dask scheduler's address.
     """
-    settings = settings or ThresholdSettings()
+    settings = (settings or ThresholdSettings()).resolved()
     sources = settings.sources()
-    if settings.sequence:
-        check_sequence(sources)
+    for what, wanted, most in (
+        ("a sequence", settings.sequence, MAX_FRAMES),
+        ("a blind page", settings.blind, MAX_BLIND_IMAGES),
+    ):
+        if wanted and len(sources) > most:
+            raise InputError(f"{what} takes up to {most} inputs, not {len(sources)}")
     with start_run("threshold", settings, out, (source.path for source in sources)) as run:
         if settings.circuit != "none":  # settled here, so that NumPy's target is announced once
             settings = settings.replace(target=resolve_target(settings.target))
@@ -58,6 +63,10 @@ def run_threshold(
         if settings.sequence and measured:
             frames = [sources[index] for index in measured]
             sections.append(adaptation(settings, frames, summary["k"], run))
+        if settings.blind and measured:
+            shown = [items[index] for index in measured]
+            views = map_items(partial(blind_view, settings), shown, workers, "Blind page")
+            write_whole(run.folder / "blind.html", blind_page(views))
         sections += _portraits(settings, [(i + 1, items[i]) for i in measured], run, workers)
         failures = len(rows) - summary["ok"]
         return run.finish("Saliency thresholds", rows, summary, sections, failures=failures)
@@ -66,7 +75,7 @@ def run_threshold(
 def _ks(
     settings: ThresholdSettings, sources: list[Source], run: RunWriter, workers: Workers
 ) -> list[float]:
-    if settings.k != "fit":
+    if isinstance(settings.k, float):
         return [settings.k] * len(sources)
     if len(sources) < 2:
         raise InputError("fitting k needs two or more images: each gets the k of the others")
@@ -98,4 +107,6 @@ def _portraits(
     if 0 < count < len(items):
         text = f"{count} of the {len(items)} images follow, spread evenly over the batch."
         sections.insert(0, Section("Examples", text + " The setting `pictured` gives more."))
+    if views := [portrait.view for portrait in portraits if portrait.view]:
+        sections.insert(0, explorer_section(views))
     return sections

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 
 from ksigma.analysis.saliency import PUBLISHED_K, Deviation, Theory
 from ksigma.arrays import Floats
+from ksigma.circuits.contours import ContourModel, find_contours
 from ksigma.circuits.energy import Filters, orientation_energy
 from ksigma.circuits.engine import Target
 from ksigma.circuits.rate import RateCircuit
@@ -13,12 +14,12 @@ from ksigma.circuits.sigma import SigmaCircuit
 from ksigma.circuits.spiking import SpikingCircuit
 from ksigma.errors import ParameterError
 from ksigma.parameters import InputPath, Positive, Seed
-from ksigma.stimuli.images import IMAGE_SUFFIXES
+from ksigma.stimuli.images import IMAGE_SUFFIXES, luminance
 from ksigma.stimuli.sources import Source, find_files, find_images
 from ksigma.stimuli.values import TABLE_SUFFIXES, Selection, read_values
 
 CircuitChoice = Literal["none", "rate", "spiking", "both"]
-FrontEnd = Literal["energy", "none"]
+FrontEnd = Literal["energy", "contour", "none"]
 
 
 class ThresholdSettings(Selection):
@@ -31,34 +32,39 @@ class ThresholdSettings(Selection):
     circuit
         Which circuits run beside the theory.
     k
-        θ = kσ. With ``"fit"``, each image gets the median L2/σ of the other images.
+        θ = kσ; by default the published 1.37, or the contour model's own. With ``"fit"``, each
+        image gets the median L2/σ of the other images.
     deviation
         Which σ, for the theory and the circuits alike.
     front_end
-        What turns an input into responses: V1 ``"energy"``, or ``"none"`` if the inputs are
-        responses already.
+        What turns an input into responses: V1 ``"energy"``, the ``"contour"`` model, or
+        ``"none"`` if the inputs are responses already.
     linearize
         Undo the sRGB curve of each picture.
     sequence
         Also show the inputs to the circuits one after another, to watch θ adapt.
     masks
         Save every image's salient map as a PNG.
+    blind
+        Write ``blind.html``, on which an observer chooses a threshold for every image.
     pictured
         The most images that get a figure of their own, spread evenly over the batch.
     """
 
     inputs: tuple[InputPath, ...] = ()
     circuit: CircuitChoice = "both"
-    k: Positive | Literal["fit"] = PUBLISHED_K
+    k: Positive | Literal["fit"] | None = None
     deviation: Deviation = "rms"
     front_end: FrontEnd = "energy"
     linearize: bool = False
     sequence: bool = False
     masks: bool = False
+    blind: bool = False
     pictured: Annotated[int, Field(ge=0, le=200)] = 12
     seed: Seed = 0
     target: Target = "auto"
     filters: Filters = Filters()
+    contour: ContourModel = ContourModel()
     theory: Theory = Theory()
     rate: RateCircuit = RateCircuit()
     spiking: SpikingCircuit = SpikingCircuit()
@@ -70,6 +76,11 @@ class ThresholdSettings(Selection):
         if self.sequence and self.circuit == "none":
             raise ValueError("a sequence needs a circuit")
         return self
+
+    def resolved(self) -> Self:
+        """With the default k filled in."""
+        default = self.contour.k if self.front_end == "contour" else PUBLISHED_K
+        return self.replace(k=self.k or default)
 
     def sources(self) -> list[Source]:
         """The pictures, or the files of responses."""
@@ -84,6 +95,9 @@ class ThresholdSettings(Selection):
         """The picture, if there is one, and the responses to it."""
         if self.front_end == "none":
             return None, read_values(source.path, self)[0]
+        if self.front_end == "contour":
+            colour = source.read_colour(linearize=self.linearize)
+            return luminance(colour), find_contours(colour, self.contour).response
         image = source.read(linearize=self.linearize)
         return image, orientation_energy(image, self.filters)
 

@@ -14,13 +14,16 @@ from ksigma.errors import ParameterError, RunError
 
 pytestmark = pytest.mark.compiled
 
-RUN = "from ksigma.circuits import RateCircuit; print(round(RateCircuit().run([3.0, 4.0]).sigma ** 2, 4))"
+RUN = """
+import sys
+from ksigma.circuits import RateCircuit
+print(round(RateCircuit().run([3.0, 4.0]).sigma ** 2, 4), "brian2" in sys.modules)
+"""
 
 
 def start(folder):
     environment = os.environ | {"KSIGMA_CACHE": str(folder)}
-    report = "; import sys; print('brian2' in sys.modules)"
-    command = [sys.executable, "-c", RUN + report]
+    command = [sys.executable, "-c", RUN]
     return subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True)
 
 

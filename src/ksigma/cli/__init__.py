@@ -1,11 +1,13 @@
 """The command line. Each command is one call of a function of `ksigma.studies`."""
 
+import atexit
+import gc
 import sys
 import warnings
 
 import typer
 
-from ksigma.cli import attention, boundaries, observers, tail, threshold
+from ksigma.cli import attention, boundaries, lateral, observers, study, tail, threshold
 from ksigma.errors import KsigmaError
 
 app = typer.Typer(
@@ -18,12 +20,20 @@ app.command()(threshold.threshold)
 app.command()(tail.tail)
 app.command()(boundaries.boundaries)
 app.command()(observers.observers)
+app.command()(study.study)
+app.command()(study.sweep)
+app.command()(study.rerun)
 app.add_typer(attention.app, name="attention")
+app.add_typer(lateral.app, name="lateral")
 
 
 def main() -> None:
     """Exit with 0 when done, 1 when some items failed, 2 on an unusable call or input."""
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
+    # Looking for garbage among the libraries' objects, as they load and again at exit, is a
+    # fifth of a short command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (KsigmaError, OSError, MemoryError) as error:

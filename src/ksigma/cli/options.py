@@ -44,7 +44,7 @@ Scheduler = Annotated[
 Variable = Annotated[str | None, typer.Option(help="Which array of a .mat or .npz file.")]
 Column = Annotated[str | None, typer.Option(help="Which column of a table.")]
 
-_TERMINAL_ROWS = 20
+_TERMINAL_ROWS = 30
 
 
 def settings_from(kind: type[S], config: Path | None, **options: Any) -> S:

@@ -40,7 +40,7 @@ def threshold(
         Literal["rms", "centred"] | None, typer.Option(help="Which σ; by default rms.")
     ] = None,
     front_end: Annotated[
-        Literal["energy", "none"] | None,
+        Literal["energy", "contour", "none"] | None,
         typer.Option(help="By default V1 energy; 'none' takes the inputs as responses."),
     ] = None,
     pooling: Annotated[
@@ -52,6 +52,9 @@ def threshold(
         bool, typer.Option("--sequence", help="Also show the inputs in turn, to watch θ adapt.")
     ] = False,
     masks: Annotated[bool, typer.Option("--masks", help="Save each salient map as a PNG.")] = False,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="Write blind.html, to collect people's thresholds.")
+    ] = False,
     pictured: Annotated[
         int | None, typer.Option(help="The most images that get a figure; by default 12.")
     ] = None,
@@ -78,6 +81,7 @@ def threshold(
         linearize=linearize or None,
         sequence=sequence or None,
         masks=masks or None,
+        blind=blind or None,
         pictured=pictured,
         variable=variable,
         column=column,

@@ -1,0 +1,57 @@
+"""Every command by name, so that a run can be repeated or swept from its settings alone."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+from ksigma.errors import InputError, ParameterError
+from ksigma.parameters import Parameters
+from ksigma.studies.executor import Workers
+from ksigma.studies.runs import Run, open_run
+from ksigma.studies.storage import content_hash
+
+_COMMANDS = {
+    "threshold": ("ThresholdSettings", "run_threshold"),
+    "tail": ("TailSettings", "run_tail"),
+    "attention figures": ("AttentionFiguresSettings", "run_attention_figures"),
+    "attention run": ("AttentionRunSettings", "run_attention"),
+    "attention fit": ("AttentionFitSettings", "run_attention_fit"),
+    "lateral train": ("LateralTrainSettings", "run_lateral_train"),
+    "lateral map": ("LateralMapSettings", "run_lateral_map"),
+    "lateral experiment": ("LateralExperimentSettings", "run_lateral_experiment"),
+    "boundaries": ("BoundarySettings", "run_boundaries"),
+    "observers": ("ObserverSettings", "run_observers"),
+    "study": ("StudySettings", "run_study"),
+    "sweep": ("SweepSettings", "run_sweep"),
+}
+
+
+def find_command(name: str) -> tuple[type[Parameters], Callable[..., Run]]:
+    """A command's class of settings, and the function that runs it."""
+    if name.lower() not in _COMMANDS:
+        raise ParameterError(f"there is no command {name!r}; choose from {', '.join(_COMMANDS)}")
+    kind, function = (getattr(import_module("ksigma.studies"), x) for x in _COMMANDS[name.lower()])
+    return kind, function
+
+
+def rerun(
+    run: str | Path,
+    *,
+    hypotheses: Iterable[Any] = (),
+    out: str | Path | None = None,
+    workers: Workers = None,
+) -> Run:
+    """Repeat a run from its folder or its ``run.json``, provided that its inputs are unchanged.
+
+    With `out` set to an unfinished run's own folder, that run resumes. A study that had
+    `hypotheses` of your own needs them again, since a ``run.json`` never names code to run.
+    """
+    manifest = open_run(run).manifest
+    kind, function = find_command(manifest["command"])
+    for path, digest in manifest["inputs"].items():
+        if content_hash(Path(path)) != digest:
+            problem = "has changed since the run" if Path(path).exists() else "is missing"
+            raise InputError(f"{path} {problem}; restore it, or start a new run")
+    extras = {"hypotheses": hypotheses} if manifest["command"] == "study" else {}
+    return function(kind(**manifest["settings"]), out=out, workers=workers, **extras)
