@@ -27,6 +27,7 @@ Cells = NDArray[Any]
 
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—", ".")
 _TOTALS = re.compile(r"(grand |sub)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+_SPOILT = re.compile(r"^#\S+[!?]$|^\W*\d|\d\W\d+$")  # such as #DIV/0!, >100 or about 3.5
 _SAMPLE_ROWS = 200
 
 
@@ -176,6 +177,8 @@ def _find_header(rows: Cells) -> tuple[int | None, int]:
             if header is None and index and filled[index - 1].sum() > 1 and not numeric[index - 1]:
                 header = index - 1  # too short for its rows, which the caller reports
             return header, index if header is None else header + 1
+        if header is not None and header == index - 1 and any(map(_SPOILT.search, row)):
+            break  # a spoilt first value, not a second header
         names = any(cell.lower() not in _MISSING for cell in row)
         if spans[index] and names and (header is None or any(numeric)):
             header = index

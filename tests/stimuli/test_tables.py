@@ -104,6 +104,8 @@ def test_empty_cells_are_skipped_and_counted(tmp_path):
         ("1,5\n2,5\n", None, "one number or two columns"),
         ("a;b\n1,5;x\n2.25;y\n", "a", "line 3.*'2.25' is not a number"),
         ("a,b\n1,2\n3 ms,4\n", "a", "line 3.*'3 ms' is not a number"),
+        ("a\n#DIV/0!\n1\n", None, "line 2.*not a number"),
+        ("a\nabout 3.5\n1\n2\n3\n", None, "line 2.*not a number"),
         ("a\n1\n1_0\n", "a", "line 3.*not a number"),
         ("a,b\nx,1\ny,2\nz,3,5\n", "b", "line 4 has more cells than the header"),
         ("a,b\nx,1,5\ny,2,5\nz,3,5\n", "b", "line 2 has more cells than the header"),

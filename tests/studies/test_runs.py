@@ -14,7 +14,7 @@ import pytest
 
 from ksigma.errors import InputError, RunError
 from ksigma.parameters import Parameters
-from ksigma.studies import open_run
+from ksigma.studies import ThresholdSettings, open_run
 from ksigma.studies.runs import start_run
 
 
@@ -156,3 +156,18 @@ def test_a_newer_format_or_a_foreign_folder_is_refused(tmp_path):
     (tmp_path / "run.json").write_text("[]")
     with pytest.raises(InputError, match=r"not the run\.json of a ksigma run"):
         open_run(tmp_path)
+
+
+def test_a_stored_run_of_format_version_1_opens_whole():
+    run = open_run(Path(__file__).parent / "samples/run_version_1")
+    measured, blank = run.rows()
+    assert (run.finished, run.failures, run.summary["l2_over_sigma"]) == (
+        True,
+        1,
+        2.238279657386949,
+    )
+    assert (measured["source"], measured["sigma"]) == ("=a.npy", 1.4529089979522618)
+    assert blank["status"].startswith("blank")
+    assert run.rows("tails")[0]["heavy_tailed"] == "undecided"
+    assert run.arrays("arrays/image-0001")["histogram_counts"].sum() == 1580
+    assert ThresholdSettings(**run.manifest["settings"]).front_end == "none"

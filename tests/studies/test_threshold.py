@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 from ksigma.analysis import saliency_threshold
-from ksigma.circuits import orientation_energy
+from ksigma.circuits import find_contours, orientation_energy
 from ksigma.errors import InputError, ParameterError
-from ksigma.stimuli import grating, read_image
+from ksigma.stimuli import grating, read_colour, read_image
 from ksigma.studies import ThresholdSettings, open_run, run_threshold
 
 HOSTILE = "=SUM(A1) <img src=x onerror=alert(1)> $_$ [red]\x1b[31m.png"
@@ -198,3 +198,18 @@ def test_an_unusable_call_exits_with_2_and_leaves_nothing(ksigma, tmp_path, argu
 def test_an_unknown_setting_is_named_with_its_section():
     with pytest.raises(ParameterError, match=r"spiking\.tua: no such setting"):
         ThresholdSettings(spiking={"tua": 1})
+
+
+def test_the_contour_front_end_has_its_own_k_and_saves_its_masks(ksigma, photos, tmp_path):
+    options = "--front-end", "contour", "--masks", "--circuit", "none", "--out", "out"
+    assert ksigma("threshold", photos / "0.png", *options)[0] == 0
+    contours = find_contours(read_colour(photos / "0.png"))
+    assert open_run(tmp_path / "out").rows()[0]["theta"] == pytest.approx(contours.theta)
+    assert np.array_equal(read_image(tmp_path / "out/masks/0.png.png"), contours.salient)
+
+
+def test_the_report_has_the_explorer_and_the_blind_page_has_every_image(photos, tmp_path):
+    settings = theory_only(photos, blind=True, pictured=1)
+    run = run_threshold(settings, out=tmp_path / "out", workers=1)
+    assert "Threshold explorer" in (run.folder / "report.html").read_text()
+    assert (run.folder / "blind.html").read_text().count('"ranks"') == 3
