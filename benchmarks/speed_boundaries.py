@@ -47,6 +47,8 @@ if __name__ == "__main__":
     compare("5 official maps, 5 thresholds", official, 5)
     modelled = [(find_contours(im).response, truth) for im, truth in photographs(slice(0, 100, 33))]
     compare("4 maps of the contour model, 7 thresholds", modelled, 7)
+    image = next(photographs(slice(1)))[0]
+    print(f"contour model on 481×321, no peer: {best_time(lambda: find_contours(image)):.3f} s")
     contours, truth = modelled[0]
     thick = ndimage.gaussian_filter(contours, 2)
     compare("1 blurred map, 7 thresholds", [(thick / thick.max(), truth)], 7)
