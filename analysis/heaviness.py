@@ -26,8 +26,9 @@ def tail_index(values: ArrayLike) -> float:
     """ξ of the top tenth of the positive values: above 0 is heavier than any exponential.
 
     It is the shape of the generalized Pareto law whose first two L-moments match the excesses
-    over the 90th percentile (Hosking & Wallis 1987). An exponential has 0, a half-normal −0.13,
-    and a power law 1 / (α − 1). It cannot pass 1, and is floored at −1, the uniform law's.
+    over the 90th percentile (Hosking & Wallis 1987). An exponential has 0, as has the geometric
+    law for counts. A half-normal has −0.15, and a power law 1 / (α − 1). It cannot pass 1, and
+    is floored at −1, the uniform law's.
     """
     data = finite_array(values, "values")
     if np.count_nonzero(data > 0) < 10:
@@ -53,14 +54,20 @@ def _index(values: Floats, counts: Floats, wanted: int) -> float:
         size += counts[first]
     if first == len(values) or size < 2:
         return -1.0
-    # Measuring from midway between two values is the continuity correction for whole numbers.
-    mean, spread, below = (values[first] - values[first - 1]) / 2, 0.0, 0.0
-    for j in range(first, len(values) - 1):
+    step = values[first] - values[first - 1]
+    edge, excess, spread, below, tied = step / 2, 0.0, 0.0, 0.0, 0.0
+    for j in range(first, len(values)):
+        gap = values[j + 1] - values[j] if j + 1 < len(values) else 0.0
         below += counts[j]
-        part = (values[j + 1] - values[j]) * ((size - below) / size)
-        mean += part
-        spread += part * (below / (size - 1))
-    return max(2 - mean / spread, -1.0) if spread > 0 else -1.0
+        excess += gap * ((size - below) / size)
+        spread += gap * ((size - below) / size) * (below / (size - 1))
+        tied += counts[j] * (counts[j] - 1) / (size * (size - 1))
+        step = min(step, gap) if gap else step
+    # Counts stand for bins one step wide, and their zero is the geometric law of the same mean.
+    # For continuous values the step is tiny, and both corrections vanish.
+    mean = excess / step
+    geometric = (mean + 0.5) / (mean + (1 / 6 - mean * mean) / (2 * mean + 1)) if mean < 1e6 else 2
+    return max(geometric - (excess + edge) / (spread + tied * step / 6), -1.0)
 
 
 def hill_curve(tally: Tally, discrete: bool) -> tuple[Floats, Floats]:

@@ -33,11 +33,28 @@ class Histogram:
         return np.asarray(self.counts / (self.total * np.diff(self.edges)))
 
 
-def log_histogram(magnitudes: Floats, low: float, high: float, bins: int) -> Histogram:
-    """Count non-negative float64 values, the largest of which is `high`, from `low` on."""
+def log_histogram(sizes: Floats, low: float, high: float, bins: int, step: float = 0) -> Histogram:
+    """Count non-negative float64 values, the largest of which is `high`, from `low` on.
+
+    If they are multiples of a `step`, edges lie midway between those: else bins would alias.
+    """
     edges = np.exp(np.linspace(math.log(low), math.log(high), bins + 1))
     edges[0], edges[-1] = low, high
-    return Histogram(edges, _count(magnitudes, edges), magnitudes.size)
+    if step:
+        edges = (
+            np.unique(np.append(np.floor(edges[:-1] / step), [0, round(high / step)])) + 0.5
+        ) * step
+    return Histogram(edges, _count(sizes, edges), sizes.size)
+
+
+def lattice_step(sizes: Floats) -> float:
+    """The step that all the values are multiples of, as counts and digitized signals are; or 0."""
+    sample = np.unique(np.append(sizes[:: len(sizes) // 500 + 1], 0))
+    step = float(np.diff(sample).min()) if len(sample) > 1 else 0.0
+    if step < 1e-5 * sample[-1] or not step:
+        return 0.0
+    on_lattice = (np.abs(x / step - np.rint(x / step)).max() < 0.01 for x in (sample, sizes))
+    return step if all(on_lattice) else 0.0
 
 
 @kernel

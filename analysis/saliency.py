@@ -23,7 +23,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
-from ksigma.analysis.histogram import Histogram, empirical_crossings, log_histogram
+from ksigma.analysis.histogram import Histogram, empirical_crossings, lattice_step, log_histogram
 from ksigma.analysis.lambert import Crossings, crossings_from_log
 from ksigma.analysis.power_law import MIN_VALUES, PowerLawFit, fit_power_law
 from ksigma.arrays import Floats, Mask, finite_array
@@ -154,10 +154,12 @@ def saliency_threshold(
     theory = theory or Theory()
     values = _flat(responses)
     sigma = _sigma(values, deviation)
-    signed = values.min() < 0
-    sizes = np.abs(values) if signed else values
+    least = values.min()
+    sizes = np.abs(values) if least < 0 else values
+    signed = least < -1e-6 * sigma  # and not just by rounding
     mass = 0.5 if deviation == "centred" and not signed else 1.0
-    histogram = log_histogram(sizes, theory.first_bin * sigma, float(sizes.max()), theory.bins)
+    largest, step = float(sizes.max()), lattice_step(sizes)
+    histogram = log_histogram(sizes, theory.first_bin * sigma, largest, theory.bins, step)
 
     notes, fit, empirical, lambert = [], None, None, None
     try:
@@ -166,11 +168,15 @@ def saliency_threshold(
         notes.append(str(reason))
     try:
         low, high = theory.fit_from * sigma, theory.fit_to * sigma
+        if step:
+            low, high = ((math.floor(end / step) + 0.5) * step for end in (low, high))
         inside = _between(sizes, low, high)
         if len(inside) < MIN_VALUES:
             raise NoResultError(f"only {len(inside)} responses lie in its range")
         fit = fit_power_law(inside, xmin=low, xmax=high)
         lambert = _predicted_crossings(fit, fit.tail_count / sizes.size, sigma, mass)
+        if lambert.l2 > largest:
+            notes.append("Lambert W's L2 lies beyond the largest response")
     except KsigmaError as reason:
         notes.append(str(reason) if fit else f"no power-law fit: {reason}")
     return Saliency(sigma, k * sigma, fit, empirical, lambert, tuple(notes), histogram, mass)

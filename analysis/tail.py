@@ -18,7 +18,7 @@ from ksigma.analysis.heaviness import skewness_and_kurtosis, tally_index, top_co
 from ksigma.analysis.power_law import PowerLawFit, fit_power_law
 from ksigma.analysis.resampling import Blocks, GroupedSample, IndependentNull
 from ksigma.analysis.tail_result import Comparison, Interval, MonteCarloP, TailAssessment
-from ksigma.arrays import Floats, Ints, Rng, finite_array
+from ksigma.arrays import Floats, Ints, Mask, Rng, finite_array
 from ksigma.errors import InputError, NoResultError
 from ksigma.kernels import thread_map
 from ksigma.parameters import Count, Parameters, Positive
@@ -74,8 +74,12 @@ def assess_tail(
     fit = fit_power_law(data, discrete=test.discrete, xmin=test.xmin, xmax=test.xmax)
     generator = np.random.default_rng(rng)
     labels, blocks = _labels(data, test, groups)
-    inside = (data > 0) & (data <= fit.xmax)
-    sample = GroupedSample.of(data[inside], None if labels is None else labels[inside], generator)
+
+    def grouped(chosen: Mask) -> GroupedSample:
+        return GroupedSample.of(data[chosen], None if labels is None else labels[chosen], generator)
+
+    sample = grouped((data > 0) & (data <= fit.xmax))
+    whole = sample if data.max() <= fit.xmax else grouped(data > 0)  # a cut tail would seem light
     if sample.group_count < 2:
         raise InputError("all the values lie in one group or block; resampling needs several")
     null = IndependentNull.of(sample, fit) if sample.independent else sample.with_exact_tail(fit)
@@ -90,14 +94,14 @@ def assess_tail(
         again = sample.resample(stream)
         if refit := again.fit(given, fit.xmax, fit.discrete):
             row[2:4] = refit.exponent, refit.xmin
-        row[4] = tally_index(again)
+        row[4] = tally_index(again if whole is sample else whole.resample(stream))
         on_resample()
         return row
 
     streams = generator.spawn(resample_count(test, data.size))
     distances, gains, exponents, xmins, indices = np.array(thread_map(replicate, streams)).T
     units, kept = sample.effective_groups(fit.tail_count), blocks.kept if blocks else 1.0
-    index, top = tally_index(sample.tally), top_count(len(sample.places))
+    index, top = tally_index(whole.tally), top_count(len(whole.places))
     return TailAssessment(
         fit,
         _monte_carlo(distances, fit.ks_distance),
@@ -105,7 +109,7 @@ def assess_tail(
         _percentiles(xmins),
         _comparisons(sample, alternatives, gains, units, kept),
         index,
-        _interval(index, indices, sample.effective_groups(top), kept),
+        _interval(index, indices, whole.effective_groups(top), kept),
         *skewness_and_kurtosis(data),
         units,
         blocks.shape if blocks else None,
@@ -114,10 +118,17 @@ def assess_tail(
     )
 
 
-def thinned(values: Floats, most: int) -> Floats:
-    """An even grid of about `most` values at most. A smooth map's test loses little by it."""
-    step = math.ceil((values.size / most) ** (1 / min(max(values.ndim, 1), 2)))
-    return values[..., ::step, ::step] if values.ndim > 1 else values.reshape(-1)[::step]
+def assess_quickly(values: Floats, *, xmin: float | None = None, rng: Rng = 0) -> TailAssessment:
+    """`assess_tail` for a batch: on an even grid of at most 40,000 values, with few resamples.
+
+    A smooth map's test loses little by the grid. 120 resamples can just show p < 0.01.
+    """
+    grid = values.squeeze()
+    steps = np.ones(grid.ndim, int)
+    while np.prod(sizes := -(-np.array(grid.shape) // steps)) > 40_000:
+        steps[sizes.argmax()] += max(steps[sizes.argmax()] // 8, 1)
+    sample = grid[tuple(slice(None, None, step) for step in steps)]
+    return assess_tail(sample, TailTest(resamples=120, xmin=xmin), rng=rng)
 
 
 def resample_count(test: TailTest, size: int) -> int:

@@ -12,7 +12,7 @@ from ksigma.analysis import TailTest, assess_tail
 from ksigma.studies.executor import map_items
 
 EXPONENT = 2.5
-SAMPLES = int(sys.argv[1]) if len(sys.argv) > 1 else 300
+SAMPLES = int(sys.argv[1]) if len(sys.argv) > 1 else 400
 
 
 def pareto(shares):

@@ -45,9 +45,9 @@ def script(energy, directory):
     inputs = "E : 1 (constant)\nshunt : 1 (linked)\n"
     encoders = b.NeuronGroup(
         size,
-        inputs + "dv/dt = clip(4*Hz * E * shunt, 0*Hz, 250*Hz) : 1",
+        inputs + "dv/dt = load * 250*Hz : 1\nload = clip(0.016 * E * shunt, 0, 1) : 1",
         threshold="v > 0",
-        reset="v += log(1 - rand())",
+        reset="v = clip(v, 0, 3 * load) + log(1 - rand())",
         refractory=4 * ms,
         method="euler",
     )

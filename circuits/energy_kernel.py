@@ -54,6 +54,9 @@ def filter_image(pixels: Floats, filters: Filters, output: str, planes: int) -> 
         return _filter_tiles(pixels, bank, mode, rows, columns, first, last, result)
 
     contrast = max(thread_map(share, range(threads)))
+    rounding = 1e-13 * abs(float(pixels.flat[0]))
+    if 0 < contrast < rounding and np.ptp(pixels) < rounding:  # blank, but for rounding errors
+        return np.zeros_like(result)
     if contrast and not 1e-60 < contrast < 1e60:  # σ needs its fourth power
         raise InputError(f"the image's contrast of {contrast:.0e} is too extreme; rescale it")
     return result

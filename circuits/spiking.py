@@ -30,9 +30,11 @@ from ksigma.circuits.sigma import SMALLEST_BUILD, SigmaCircuit, SigmaModel, Spik
 from ksigma.parameters import Fraction, Positive
 
 # A spike is due whenever v passes 0; the next interval is drawn into v. It waits out the
-# refractory period while v keeps integrating, so no spike is lost.
+# refractory period while v keeps integrating, so no spike is lost. Only the backlog that
+# the present drive could have left is kept: that of a blinding onset would wind up the gain.
 _ENCODERS = """
-dv/dt = clip(abs(drive) * shunt * r0 * tau_ref, 0, 1) / tau_ref : 1
+dv/dt = load / tau_ref : 1
+load = clip(abs(drive) * shunt * r0 * tau_ref, 0, 1) : 1
 x : 1
 last : second
 shunt : 1 (linked)
@@ -41,7 +43,7 @@ tau_ref : second (shared, constant)
 tau_x : second (shared, constant)
 """
 _ENCODER_RESET = """
-v += log(1 - rand())
+v = clip(v, 0, 3 * load) + log(1 - rand())
 x = x * exp((last - t) / tau_x) + 1
 last = t
 """
@@ -226,7 +228,9 @@ class SpikingCircuit(SigmaCircuit):
 
     def _status(self, traces: dict[str, Floats], encoded: Floats) -> str:
         if not abs(_late(traces["u"], 1 / 3).mean() - 1) < 0.05:
-            return "the spiking circuit did not converge: the gain loop is off its set point"
+            return (
+                "the spiking circuit did not converge: its gain is not settled; rescale the input"
+            )
         s, ceiling = traces["s"][-1], 1 / (self.refractory_time * self.rate)
         clipped = encoded[np.abs(encoded) > ceiling * s]
         if np.sum((clipped / s) ** 2 - ceiling**2) > 0.1 * len(encoded):

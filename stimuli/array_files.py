@@ -53,16 +53,20 @@ def read_array(path: str | Path, *, variable: str | None = None) -> NDArray[Any]
         if path.suffix.lower() == ".npz":
             with np.load(path, allow_pickle=False) as archive:
                 return np.asarray(archive[name])
+        unread = InputError(f"{path.name}: {name} is complex, sparse or a cell; save a real array")
         if not _is_hdf5(path):
-            return _old_matlab_arrays(path, name.split(".")[0])[name]
+            stored = _old_matlab_arrays(path, name.split(".")[0], as_classes=False).get(name)
+            if stored is None or stored.dtype.kind == "c":
+                raise unread
+            return _old_matlab_arrays(path, name.split(".")[0], as_classes=True)[name]
 
         import h5py
 
         with h5py.File(path, "r") as file:
             dataset = file[name.replace(".", "/")]
-            kind = _MATLAB_NUMBERS[dataset.attrs["MATLAB_class"].decode()]
-            if dataset.dtype.names:
-                raise InputError(f"{path.name}: {name} is complex; save its real part or modulus")
+            kind = _MATLAB_NUMBERS.get(dataset.attrs["MATLAB_class"].decode())
+            if kind is None or isinstance(dataset, h5py.Group) or dataset.dtype.names:
+                raise unread
             return np.asarray(dataset[()], dtype=kind).T  # MATLAB stores by columns
 
 
@@ -96,10 +100,11 @@ def _shapes(path: Path) -> Mapping[str, Shape]:
 
     shapes = {}
     for name, shape, kind in whosmat(path):
-        if kind in _MATLAB_NUMBERS:
+        if kind in (*_MATLAB_NUMBERS, "sparse", "cell"):  # one of those may be the one meant
             shapes[name] = tuple(shape)
         elif kind == "struct":
-            shapes |= {key: array.shape for key, array in _old_matlab_arrays(path, name).items()}
+            fields = _old_matlab_arrays(path, name, as_classes=False)
+            shapes |= {key: array.shape for key, array in fields.items()}
     return shapes
 
 
@@ -127,17 +132,19 @@ def _hdf5_shapes(path: Path) -> dict[str, Shape]:
     shapes = {}
 
     def visit(name: str, item: Any) -> None:
-        numeric = item.attrs.get("MATLAB_class", b"").decode() in _MATLAB_NUMBERS
+        numeric = item.attrs.get("MATLAB_class", b"").decode() in (*_MATLAB_NUMBERS, "cell")
         hidden = name.startswith("#") or "MATLAB_empty" in item.attrs
         if isinstance(item, h5py.Dataset) and numeric and not hidden:
             shapes[name.replace("/", ".")] = item.shape[::-1]
+        elif "MATLAB_sparse" in item.attrs and not hidden:
+            shapes[name.replace("/", ".")] = int(item.attrs["MATLAB_sparse"]), len(item["jc"]) - 1
 
     with h5py.File(path, "r") as file:
         file.visititems(visit)
     return shapes
 
 
-def _old_matlab_arrays(path: Path, name: str) -> dict[str, NDArray[Any]]:
+def _old_matlab_arrays(path: Path, name: str, *, as_classes: bool) -> dict[str, NDArray[Any]]:
     """One variable of a file before v7.3: itself, or a struct's numeric fields."""
     from scipy.io import loadmat
 
@@ -150,7 +157,8 @@ def _old_matlab_arrays(path: Path, name: str) -> dict[str, NDArray[Any]]:
         elif value.dtype.kind in "biufc":
             yield name, value
 
-    # Without mat_dtype, doubles that happen to be whole come back as the bytes that store them.
-    with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
-        stored = loadmat(path, variable_names=[name], mat_dtype=True)
+    # Doubles that happen to be whole are stored as bytes. Asking for MATLAB's classes restores
+    # them, but drops imaginary parts, so the caller looks for those first.
+    with warnings.catch_warnings(action="ignore", category=np.exceptions.ComplexWarning):
+        stored = loadmat(path, variable_names=[name], mat_dtype=as_classes)
     return dict(leaves(name, stored[name]))

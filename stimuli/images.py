@@ -2,6 +2,7 @@
 
 import math
 import warnings
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -96,6 +97,17 @@ def read_colour(
     return np.divide(rgb, white, dtype=np.float64)
 
 
+def read_samples(path: Path) -> Floats:
+    """A picture's grey levels as they are stored, not scaled; a stack's as [frame, y, x]."""
+    frames = []
+    for frame in range(count := count_frames(path)):
+        samples, _ = _read(path, None, frame, False)
+        frames.append(samples if samples.ndim == 2 else luminance(samples))
+        check_size(count * frames[0].size, path.name)
+    with reading(path):
+        return np.asarray(frames[0] if count == 1 else np.stack(frames), dtype=np.float64)
+
+
 def count_frames(path: Path, variable: str | None = None) -> int:
     """How many pictures a file holds, from its header."""
     with reading(path):
@@ -104,10 +116,7 @@ def count_frames(path: Path, variable: str | None = None) -> int:
             axis = _stack_axis(path, shape)
             return 1 if axis is None else shape[axis]
         if path.suffix.lower() in _TIFF:
-            from tifffile import TiffFile
-
-            with TiffFile(path) as tiff:
-                return len(_tiff_pages(tiff, path))
+            return len(_tiff_pages(path, _stamp(path)))
     return 1
 
 
@@ -191,18 +200,33 @@ def _from_pillow(path: Path) -> Pixels:
         return _upright(samples, image.getexif().get(_ORIENTATION_TAG, 1)), white
 
 
-def _tiff_pages(tiff: Any, path: Path) -> list[Any]:
-    if any(series.is_truncated for series in tiff.series):
-        raise InputError(f"{path.name} is a stack with a single directory; save it as BigTIFF")
-    return [page for page in tiff.pages if not page.aspage().is_reduced]
+def _stamp(path: Path) -> tuple[int, int]:
+    return path.stat().st_size, path.stat().st_mtime_ns
 
 
-def _from_tiff(path: Path, frame: int | None) -> Pixels:
+@lru_cache(maxsize=8)
+def _tiff_pages(path: Path, stamp: tuple[int, int]) -> list[int]:
+    """Where each page starts; kept, since finding them for every frame is quadratic."""
     from tifffile import TiffFile
 
     with TiffFile(path) as tiff:
-        pages = _tiff_pages(tiff, path)
-        page = pages[_check_frame(path, frame, len(pages))].aspage()
+        offsets = [page.offset for page in tiff.pages if not page.aspage().is_reduced]
+        tiff.filehandle.seek(tiff.pages.next_page_offset or 0)
+        if not offsets or any(tiff.filehandle.read(tiff.tiff.offsetsize)):  # the last link is 0
+            raise InputError(f"{path.name} is truncated after {len(offsets)} pages")
+        if any(series.is_truncated for series in tiff.series):
+            raise InputError(f"{path.name} is a stack with one directory; save it as BigTIFF")
+    return offsets
+
+
+def _from_tiff(path: Path, frame: int | None) -> Pixels:
+    from tifffile import TiffFile, TiffPage
+
+    offsets = _tiff_pages(path, _stamp(path))
+    index = _check_frame(path, frame, len(offsets))
+    with TiffFile(path) as tiff:
+        tiff.filehandle.seek(offsets[index])
+        page = TiffPage(tiff, index)
         check_size(page.imagewidth * page.imagelength, path.name)
         samples = page.asarray()
         if page.axes == "SYX":

@@ -102,7 +102,7 @@ def find_files(inputs: Iterable[str | Path], suffixes: Collection[str]) -> dict[
         root = Path(os.path.abspath(given))  # noqa: PTH100 (drops "..", keeps a link's name)
         if not root.exists():
             raise InputError(f"{given} does not exist")
-        found = sorted(_walk(root, suffixes, set())) if root.is_dir() else [root]
+        found = [p for p in walk(root) if p.suffix.lower() in suffixes] if root.is_dir() else [root]
         if not found:
             raise InputError(f"{given} holds no file that ends in {', '.join(suffixes)}")
         for path in found:
@@ -119,16 +119,19 @@ def find_files(inputs: Iterable[str | Path], suffixes: Collection[str]) -> dict[
 
 def is_litter(path: Path) -> bool:
     """Whether a file or folder is hidden, or one that an operating system leaves about."""
-    return path.name.startswith(".") or path.name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
+    return path.name.startswith((".", "~$")) or path.name in ("__MACOSX", "@eaDir", "$RECYCLE.BIN")
 
 
-def _walk(folder: Path, suffixes: Collection[str], seen: set[Path]) -> Iterator[Path]:
+def walk(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """Every file under a folder, in order, but for litter and ksigma's own run folders."""
+    seen = set() if seen is None else seen
     seen.add(folder.resolve())
-    for path in sorted(folder.iterdir()):
-        if is_litter(path):
-            continue
+    for path in sorted(path for path in folder.iterdir() if not is_litter(path)):
         if not path.is_dir():
-            if path.suffix.lower() in suffixes:
-                yield path
-        elif path.resolve() not in seen and not (path / "run.json").exists():
-            yield from _walk(path, suffixes, seen)
+            yield path
+        elif path.resolve() not in seen and not _is_run(path / "run.json"):
+            yield from walk(path, seen)
+
+
+def _is_run(manifest: Path) -> bool:
+    return manifest.is_file() and b'"ksigma":' in manifest.read_bytes()

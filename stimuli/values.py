@@ -8,8 +8,9 @@ from ksigma.arrays import Floats, finite_array
 from ksigma.errors import InputError
 from ksigma.parameters import Parameters
 from ksigma.stimuli.array_files import ARRAY_SUFFIXES, read_array
-from ksigma.stimuli.images import IMAGE_SUFFIXES, read_image
-from ksigma.stimuli.tables import Decimal, Table, read_table
+from ksigma.stimuli.cells import Decimal
+from ksigma.stimuli.images import IMAGE_SUFFIXES, read_samples
+from ksigma.stimuli.tables import Table, read_table
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx")
 
@@ -37,13 +38,15 @@ class Selection(Parameters):
 def read_values(path: str | Path, selection: Selection | None = None) -> tuple[Floats, int]:
     """A file's numbers, unscaled and in their own shape, and how many empty cells were skipped.
 
-    A picture gives its luminance. A table of 16 or more columns with no header is a map.
+    A picture gives its stored grey levels. A table of 16 or more columns with no header is a map.
     """
     path, selection = Path(path), selection or Selection()
+    if selection.column and path.suffix.lower() in IMAGE_SUFFIXES:
+        raise InputError(f"{path.name} is no table, so it has no column; save that column alone")
     if path.suffix.lower() in ARRAY_SUFFIXES:
         return finite_array(read_array(path, variable=selection.variable), path.name), 0
     if path.suffix.lower() in IMAGE_SUFFIXES:
-        return read_image(path), 0
+        return read_samples(path), 0
     table = read_table(path, sheet=selection.sheet, decimal=selection.decimal)
     unnamed = all(name.isdigit() for name in table.columns)
     if selection.column is None and unnamed and len(table.columns) >= _NARROWEST_MAP:

@@ -5,11 +5,10 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from ksigma.errors import InputError, ParameterError
+from ksigma.errors import ParameterError
 from ksigma.parameters import Parameters
 from ksigma.studies.executor import Workers
-from ksigma.studies.runs import Run, open_run
-from ksigma.studies.storage import content_hash
+from ksigma.studies.runs import Run, open_run, repeating
 
 _COMMANDS = {
     "threshold": ("ThresholdSettings", "run_threshold"),
@@ -47,11 +46,9 @@ def rerun(
     With `out` set to an unfinished run's own folder, that run resumes. A study that had
     `hypotheses` of your own needs them again, since a ``run.json`` never names code to run.
     """
-    manifest = open_run(run).manifest
-    kind, function = find_command(manifest["command"])
-    for path, digest in manifest["inputs"].items():
-        if content_hash(Path(path)) != digest:
-            problem = "has changed since the run" if Path(path).exists() else "is missing"
-            raise InputError(f"{path} {problem}; restore it, or start a new run")
-    extras = {"hypotheses": hypotheses} if manifest["command"] == "study" else {}
-    return function(kind(**manifest["settings"]), out=out, workers=workers, **extras)
+    earlier = open_run(run)
+    command, settings = earlier.manifest["command"], earlier.manifest["settings"]
+    kind, function = find_command(command)
+    extras = {"hypotheses": hypotheses} if command == "study" else {}
+    with repeating(earlier):
+        return function(kind(**settings), out=out, workers=workers, **extras)

@@ -17,8 +17,9 @@ from ksigma.analysis.observers import Interval, ObserverFit, relate_thresholds
 from ksigma.arrays import Floats
 from ksigma.errors import InputError
 from ksigma.parameters import InputPath, Parameters, Seed
+from ksigma.stimuli.cells import Decimal
 from ksigma.stimuli.sources import find_files
-from ksigma.stimuli.tables import Decimal, Table, read_table
+from ksigma.stimuli.tables import Table, read_table
 from ksigma.stimuli.values import TABLE_SUFFIXES
 from ksigma.studies.executor import Workers
 from ksigma.studies.figures import plain_log_ticks, render

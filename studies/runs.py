@@ -8,6 +8,7 @@ import platform
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from importlib.metadata import version
@@ -40,6 +41,7 @@ T = TypeVar("T")
 FORMAT_VERSION = 1
 _PACKAGES = ("ksigma", "brian2", "matplotlib", "numba", "numpy", "scipy", "torch")
 _LOCK = ".lock"
+_REPEATED: ContextVar[Mapping[str, Any] | None] = ContextVar("repeated", default=None)
 
 
 @dataclass(frozen=True)
@@ -177,7 +179,7 @@ def start_run(
     `out` defaults to a new folder under ``runs/``. A folder that holds anything else is
     refused. `inputs` are the files and folders whose contents decide the result.
     """
-    manifest = {
+    manifest: dict[str, Any] = {
         "format_version": FORMAT_VERSION,
         "command": command,
         "status": "unfinished",
@@ -190,6 +192,8 @@ def start_run(
         "inputs": {str(path): content_hash(path) for path in dict.fromkeys(inputs)},
         "text_columns": {},
     }
+    if (earlier := _REPEATED.get()) and earlier["command"] == command:
+        _check_inputs(earlier["inputs"], manifest["inputs"])
     folder = Path(out).absolute() if out is not None else _new_folder(command)
     created = out is None or not folder.exists()
     _check_free(folder, manifest)
@@ -211,6 +215,25 @@ def start_run(
             else:
                 (folder / "run.json").unlink()
             raise
+
+
+@contextmanager
+def repeating(run: Run) -> Iterator[None]:
+    """Within this, a run of the same command starts only if its inputs are exactly `run`'s."""
+    token = _REPEATED.set(run.manifest)
+    try:
+        yield
+    finally:
+        _REPEATED.reset(token)
+
+
+def _check_inputs(before: Mapping[str, str], now: Mapping[str, str]) -> None:
+    for path in {**before, **now}:
+        if before.get(path) != now.get(path):
+            change = (
+                "is new" if path not in before else "has changed" if now.get(path) else "is gone"
+            )
+            raise InputError(f"{path} {change} since the run; undo that, or start a new run")
 
 
 def _new_folder(command: str) -> Path:

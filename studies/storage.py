@@ -12,6 +12,8 @@ from typing import Any
 
 import numpy as np
 
+from ksigma.arrays import Floats
+from ksigma.stimuli.sources import walk
 from ksigma.studies.report import columns_of
 
 Row = dict[str, Any]
@@ -19,6 +21,11 @@ Row = dict[str, Any]
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe goes first.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 _NUMBERS = (int, float, np.number, np.bool_, type(None))
+
+
+def column(rows: Sequence[Row], name: str) -> Floats:
+    """A column as numbers, with NaN where a row has none."""
+    return np.array([row.get(name) for row in rows], dtype=np.float64)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:
@@ -91,8 +98,7 @@ def read_results(path: Path, text_columns: Collection[str]) -> list[Row]:
 def content_hash(path: Path) -> str | None:
     """SHA-256 of a file, or of a folder's names and contents; None if it cannot be read."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("[!.]*") if file.is_file())
-        listing = [(file.relative_to(path).as_posix(), content_hash(file)) for file in files]
+        listing = [(file.relative_to(path).as_posix(), content_hash(file)) for file in walk(path)]
         return hashlib.sha256(to_json(listing).encode()).hexdigest()
     try:
         with path.open("rb") as file:

@@ -6,6 +6,7 @@ import copy
 import itertools
 import math
 from collections.abc import Iterator, Mapping
+from contextlib import chdir
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -13,7 +14,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from ksigma.errors import InputError, NoResultError, ParameterError
-from ksigma.parameters import Parameters, Seed
+from ksigma.parameters import InputPath, Parameters, Seed
 from ksigma.studies.commands import find_command
 from ksigma.studies.executor import Workers
 from ksigma.studies.report import Section, flatten
@@ -40,6 +41,8 @@ class SweepSettings(Parameters):
         Each cell runs once for each.
     plot
         The entries of the command's summary to plot; by default up to six that vary.
+    folder
+        Where relative paths start; by default the working directory.
     """
 
     command: str
@@ -47,6 +50,7 @@ class SweepSettings(Parameters):
     grid: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(default_factory=dict)
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)] = (0,)
     plot: tuple[str, ...] = ()
+    folder: InputPath = Field(default_factory=Path.cwd)
 
     @field_validator("grid", mode="before")
     @classmethod
@@ -69,7 +73,8 @@ class SweepSettings(Parameters):
             varied, fields = dict(zip(axes, values, strict=True)), copy.deepcopy(self.settings)
             for name, value in varied.items():
                 _set(fields, name, value)
-            cells.append((varied, kind(**fields)))
+            with chdir(self.folder):
+                cells.append((varied, kind(**fields)))
         return cells
 
 

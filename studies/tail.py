@@ -10,7 +10,7 @@ from ksigma.analysis.tail import TailTest, assess_tail, resample_count
 from ksigma.analysis.tail_result import BEATEN_BELOW, REJECT_BELOW, TailAssessment
 from ksigma.arrays import Floats
 from ksigma.circuits.energy import Filters, orientation_energy
-from ksigma.errors import InputError, NoResultError
+from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.parameters import InputPath, Seed
 from ksigma.stimuli.array_files import ARRAY_SUFFIXES
 from ksigma.stimuli.images import IMAGE_SUFFIXES, read_image
@@ -104,10 +104,16 @@ def _read(settings: TailSettings) -> tuple[Floats, ArrayLike | None, int, str]:
         table = read_table(settings.file, sheet=settings.sheet, decimal=settings.decimal)
         values, empty = column_values(table, settings.column)
         filled = table.labels(settings.column or table.columns[0]) != ""
-        return values, table.labels(settings.group)[filled], empty, "values"
+        labels = table.labels(settings.group)[filled]
+        if (labels == "").any():
+            line = table.lines[filled][labels == ""][0]
+            raise InputError(f"{settings.file}, line {line} has no {settings.group}; fill it in")
+        return values, labels, empty, "values"
     if settings.front_end == "energy" or (settings.front_end == "auto" and picture):
         image = read_image(settings.file, variable=settings.variable, linearize=settings.linearize)
         return orientation_energy(image, settings.filters), None, 0, "orientation energies"
+    if settings.linearize:
+        raise ParameterError("linearize applies to pictures before the energy front end")
     values, empty = read_values(settings.file, settings)
     return values, None, empty, "values"
 

@@ -15,12 +15,16 @@ R = TypeVar("R")
 
 def kernel(function: F) -> F:
     """Compile on first call, cached on disk, without the GIL, in strict IEEE arithmetic."""
-    return _compile(function, fastmath=False)
+    return _compile(function)
 
 
 def vector_kernel(function: F) -> F:
-    """A `kernel` whose sums may be reordered and fused, so that they vectorize."""
-    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"})
+    """A `kernel` whose sums may be reordered and fused, so that they vectorize.
+
+    It is merged into any kernel that calls it. Otherwise a fresh and a cached caller would reach
+    two differently optimized copies, and differ in their last digits.
+    """
+    return _compile(function, fastmath={"reassoc", "contract", "nsz", "arcp"}, forceinline=True)
 
 
 def inlined(function: F) -> F:
@@ -28,8 +32,8 @@ def inlined(function: F) -> F:
     return cast(F, numba.njit(forceinline=True, error_model="numpy")(function))
 
 
-def _compile(function: F, fastmath: set[str] | bool) -> F:
-    options = {"nogil": True, "error_model": "numpy", "fastmath": fastmath}
+def _compile(function: F, **options: Any) -> F:
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
         return cast(F, numba.njit(cache=True, **options)(function))
     except RuntimeError:  # numba found nowhere to write: a read-only install and home

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from os.path import expanduser  # Path's own raises on a name such as ~$book.xlsx
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
@@ -14,7 +15,7 @@ NonNegative = Annotated[float, Field(ge=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=1)]
 Seed = Annotated[int, Field(ge=0)]
-InputPath = Annotated[Path, AfterValidator(lambda path: path.expanduser().absolute())]
+InputPath = Annotated[Path, AfterValidator(lambda path: Path(expanduser(path)).absolute())]  # noqa: PTH111
 """Absolute, so that a worker or a rerun finds it from any folder."""
 
 

@@ -13,7 +13,8 @@ from ksigma.analysis.gain_results import Likelihood
 from ksigma.arrays import Floats, Ints
 from ksigma.errors import InputError
 from ksigma.parameters import InputPath, Parameters, Seed
-from ksigma.stimuli.tables import Decimal, Table, read_table
+from ksigma.stimuli.cells import Decimal
+from ksigma.stimuli.tables import Table, read_table
 
 Probability = Annotated[float, Field(gt=0, lt=1)]
 

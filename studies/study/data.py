@@ -13,8 +13,9 @@ from ksigma.errors import InputError, NoResultError
 from ksigma.stimuli.sources import Source
 from ksigma.studies.executor import Workers, map_items
 from ksigma.studies.lateral.experiment import loop_effects, plan
+from ksigma.studies.report import columns_of
 from ksigma.studies.runs import RunWriter
-from ksigma.studies.storage import Row
+from ksigma.studies.storage import Row, column
 from ksigma.studies.study import measures
 from ksigma.studies.study.settings import StudySettings
 
@@ -26,7 +27,10 @@ class Columns:
     rows: Sequence[Row]
 
     def __getitem__(self, name: str) -> Floats:
-        return np.array([row.get(name) for row in self.rows], dtype=np.float64)
+        if self.rows and not any(name in row for row in self.rows):
+            known = ", ".join(columns_of(self.rows))
+            raise NoResultError(f"nothing called {name!r} was measured; the table has {known}")
+        return column(self.rows, name)
 
     def text(self, name: str) -> NDArray[np.str_]:
         """A column of text, with ``""`` where a row has none."""

@@ -18,7 +18,7 @@ from pydantic import model_validator
 
 from ksigma.analysis.intervals import Interval, Statistic, confidence_interval
 from ksigma.arrays import Floats
-from ksigma.errors import NoResultError
+from ksigma.errors import InputError, NoResultError
 from ksigma.parameters import Count, Parameters
 
 if TYPE_CHECKING:
@@ -110,7 +110,9 @@ class Evidence:
 
 def known(values: ArrayLike) -> Floats:
     """The values that are not NaN or None."""
-    array = np.asarray(values, dtype=np.float64).ravel()
+    array = np.asarray(values, dtype=np.float64)
+    if array.ndim != 1:
+        raise InputError(f"evidence is one number an image or seed, not of shape {array.shape}")
     return np.asarray(array[~np.isnan(array)])
 
 

@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from ksigma.analysis.heaviness import skewness_and_kurtosis, tail_index
 from ksigma.analysis.saliency import measure_sigma, saliency_threshold
-from ksigma.analysis.tail import TailTest, assess_tail, thinned
+from ksigma.analysis.tail import assess_quickly
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.circuit import RateNormalization, SpikingNormalization
 from ksigma.circuits.attention.probe import probe
@@ -26,8 +26,6 @@ CROP = 48
 POPULATIONS = CROP**2 * 4 ** np.arange(4)
 
 _NOISE_SHAPE = (256, 256)
-_RESAMPLES = 120  # the fewest that can show a better law at p < 0.01
-_MOST_TESTED = 40_000
 
 
 def measure_image(settings: StudySettings, source: Source) -> Row:
@@ -36,9 +34,9 @@ def measure_image(settings: StudySettings, source: Source) -> Row:
     try:
         image = source.read(linearize=settings.linearize)
         row = _picture(settings, image)
+        scrambled = _picture(settings, phase_scramble(image, rng=rng))
     except (InputError, NoResultError) as reason:
         return {"source": source.label, "status": str(reason)}
-    scrambled = _picture(settings, phase_scramble(image, rng=rng))
     return {"source": source.label, "status": "ok", **row, **_prefixed("scrambled", scrambled)}
 
 
@@ -138,13 +136,11 @@ def _picture(settings: StudySettings, image: Floats) -> Row:
 
 def _power_laws(energy: Floats, seed: int) -> Row:
     """From σ up, as the theory needs; and from the best xmin, over at least a decade."""
-    sample, row = thinned(energy, _MOST_TESTED), {}
-    with suppress(InputError, NoResultError):
-        test = TailTest(resamples=_RESAMPLES, xmin=measure_sigma(energy))
-        row["from_sigma"] = assess_tail(sample, test, rng=seed).power_law
-    with suppress(InputError, NoResultError):
-        row["searched"] = assess_tail(sample, TailTest(resamples=_RESAMPLES), rng=seed).power_law
-    return dict(row)
+    row: Row = {}
+    for name, xmin in (("from_sigma", measure_sigma(energy)), ("searched", None)):
+        with suppress(InputError, NoResultError):
+            row[name] = assess_quickly(energy, xmin=xmin, rng=seed).power_law
+    return row
 
 
 def _attended(settings: StudySettings, image: Floats) -> Row:

@@ -1,6 +1,7 @@
 """``ksigma study``: every hypothesis, with verdicts."""
 
 import runpy
+import warnings
 from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
@@ -52,6 +53,13 @@ def run_study(
         data = StudyData(settings, sources, run, workers)
         judgements = [judge(tested, rule, data, confidence) for tested, rule in tests]
         sections = [_verdicts(judgements, settings.error_rate, confidence)]
+        if frames := sum(source.frame is not None for source in sources):
+            caution = (
+                f"{frames} of the images are frames of stacks, and count as independent. If they "
+                "show one scene, the intervals are too narrow and the verdicts do not hold."
+            )
+            warnings.warn(caution, stacklevel=2)
+            sections.insert(0, Section("Caution", caution))
         if data.failures:
             sections.append(Section("Images that were left out", rows=data.failures))
         with progress_bar("Figures", len(judgements)) as advance:

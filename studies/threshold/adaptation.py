@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ksigma.analysis.saliency import measure_sigma
+from ksigma.arrays import Floats
+from ksigma.errors import NoResultError
 from ksigma.stimuli.sources import Source
 from ksigma.studies.figures import GREY, plain_log_ticks, render
 from ksigma.studies.report import Section
@@ -26,7 +28,7 @@ def adaptation(
     maps = [settings.respond(source)[1] for source in sources]
     common = tuple(min(sizes) for sizes in zip(*(frame.shape for frame in maps), strict=False))
     maps = [frame[_centre(frame.shape, common)] for frame in maps]
-    thetas = [k * measure_sigma(frame, settings.deviation) for frame in maps]
+    thetas = [k * _sigma(frame, settings) for frame in maps]
     courses = {
         name: circuit.run_sequence(maps, k=k, seed=settings.seed, target=settings.target)
         for name, circuit in settings.circuits().items()
@@ -46,6 +48,8 @@ def adaptation(
         **{f"{name}_times": values for name, values in times.items()},
     )
 
+    levels = [theta for theta in thetas if theta > 0] or [1.0]
+
     def draw(figure: Figure) -> None:
         for ax, name in zip(
             figure.subplots(len(courses), squeeze=False)[:, 0], courses, strict=True
@@ -53,7 +57,7 @@ def adaptation(
             onsets = [result.times[0] for result in courses[name]] + [times[name][-1]]
             ax.stairs(thetas, onsets, baseline=None, color=GREY, linestyle="--", label="analytic")
             ax.semilogy(times[name], traces[name], label=f"{name} circuit")
-            ax.set(xlabel="time (s)", ylabel="θ", ylim=(min(thetas) / 5, max(thetas) * 5))
+            ax.set(xlabel="time (s)", ylabel="θ", ylim=(min(levels) / 5, max(levels) * 5))
             ax.legend(loc="upper right", ncols=2)
             plain_log_ticks(ax)
 
@@ -64,6 +68,13 @@ def adaptation(
     caption = "θ over time as the input changes."
     picture = render(draw, "sequence", caption, size=(11, 2.6 * len(courses)))
     return Section("Adaptation", text, rows, [picture])
+
+
+def _sigma(frame: Floats, settings: ThresholdSettings) -> float:
+    try:
+        return measure_sigma(frame, settings.deviation)
+    except NoResultError:  # its centre is blank, which the circuits' status will show
+        return np.nan
 
 
 def _centre(shape: tuple[int, ...], common: tuple[int, ...]) -> tuple[slice, ...]:

@@ -71,8 +71,3 @@ def measure_row(settings: ThresholdSettings, masks: Path | None, item: Item) -> 
         Image.fromarray(salient.reshape(-1, (1, *salient.shape)[-1])).save(png, "png")
         write_whole(masks / f"{source.label}.png", png.getvalue())
     return row | {"status": "; ".join(unsettled) or "ok"}
-
-
-def column(rows: list[Row], name: str) -> Floats:
-    """A column as numbers, with NaN where there is none."""
-    return np.array([row.get(name) for row in rows], dtype=np.float64)

@@ -11,8 +11,7 @@ from ksigma.analysis.saliency import PUBLISHED_K
 from ksigma.arrays import Floats
 from ksigma.studies.figures import BLUE, GREEN, GREY, RED, plain_log_ticks, render
 from ksigma.studies.report import Section
-from ksigma.studies.storage import Row
-from ksigma.studies.threshold.measure import column
+from ksigma.studies.storage import Row, column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

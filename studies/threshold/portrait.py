@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ksigma.analysis.tail import TailTest, assess_tail, thinned
+from ksigma.analysis.tail import assess_quickly
 from ksigma.arrays import Floats
 from ksigma.errors import InputError, NoResultError
 from ksigma.studies.explorer import View, explorer_view
@@ -21,9 +21,6 @@ from ksigma.studies.threshold.settings import ThresholdSettings
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_TAIL_TEST = TailTest(resamples=120)
-_MOST_TESTED = 40_000
 
 
 @dataclass(frozen=True)
@@ -44,9 +41,7 @@ def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait
     measured = measure(settings, item, record=True)
     try:
         seed = source.seed(settings.seed)
-        tail = assess_tail(
-            thinned(np.abs(measured.responses), _MOST_TESTED), _TAIL_TEST, rng=seed
-        ).as_row()
+        tail = assess_quickly(np.abs(measured.responses), rng=seed).as_row()
     except (InputError, NoResultError) as reason:
         tail = {"verdict": f"The tail was not tested: {reason}."}
 
@@ -68,12 +63,11 @@ def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait
     return Portrait(name, section, {"source": source.label, **tail}, _arrays(measured), view)
 
 
-def blind_view(settings: ThresholdSettings, item: Item) -> View:
-    """The image as the blind page shows it."""
+def blind_view(settings: ThresholdSettings, item: Item) -> View | None:
+    """The image as the blind page shows it; None for responses that are no map."""
     measured = measure(settings.replace(circuit="none", sequence=False), item)
-    return explorer_view(
-        item[0].label, measured.image, measured.responses, measured.theory, longest=800
-    )
+    parts = item[0].label, measured.image, measured.responses, measured.theory
+    return explorer_view(*parts, longest=800) if _is_map(measured.responses) else None
 
 
 def _is_map(responses: Floats) -> bool:

@@ -13,9 +13,9 @@ from ksigma.studies.executor import Workers, map_items
 from ksigma.studies.explorer import MAX_BLIND_IMAGES, blind_page, explorer_section
 from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, RunWriter, start_run
-from ksigma.studies.storage import Row, write_whole
+from ksigma.studies.storage import Row, column, write_whole
 from ksigma.studies.threshold.adaptation import MAX_FRAMES, adaptation
-from ksigma.studies.threshold.measure import COLUMNS, Item, column, measure_row
+from ksigma.studies.threshold.measure import COLUMNS, Item, measure_row
 from ksigma.studies.threshold.overview import overview, summarize
 from ksigma.studies.threshold.portrait import blind_view, portray
 from ksigma.studies.threshold.settings import ThresholdSettings
@@ -64,9 +64,7 @@ def run_threshold(
             frames = [sources[index] for index in measured]
             sections.append(adaptation(settings, frames, summary["k"], run))
         if settings.blind and measured:
-            shown = [items[index] for index in measured]
-            views = map_items(partial(blind_view, settings), shown, workers, "Blind page")
-            write_whole(run.folder / "blind.html", blind_page(views))
+            sections.append(_blind(settings, [items[index] for index in measured], run, workers))
         sections += _portraits(settings, [(i + 1, items[i]) for i in measured], run, workers)
         failures = len(rows) - summary["ok"]
         return run.finish("Saliency thresholds", rows, summary, sections, failures=failures)
@@ -83,6 +81,20 @@ def _ks(
     items = [(source, PUBLISHED_K) for source in sources]
     rows = run.map(theory, items, workers, "Calibrating k", name="calibration")
     return list(map(float, calibrate_k(column(rows, "l2_empirical") / column(rows, "sigma"))))
+
+
+def _blind(
+    settings: ThresholdSettings, items: list[Item], run: RunWriter, workers: Workers
+) -> Section:
+    views = [v for v in map_items(partial(blind_view, settings), items, workers, "Blind page") if v]
+    if not views:
+        return Section("Blind page", "There is none: it shows only two-dimensional maps.")
+    write_whole(run.folder / "blind.html", blind_page(views))
+    text = (
+        f"blind.html shows {len(views)} of the {len(items)} measured inputs, with no marks. Give "
+        "it to an observer who has not seen this report, and their CSV to ksigma observers."
+    )
+    return Section("Blind page", text)
 
 
 def _tables(rows: list[Row]) -> list[Section]:

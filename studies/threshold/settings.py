@@ -73,6 +73,8 @@ class ThresholdSettings(Selection):
     def _parts_agree(self) -> Self:
         if self.deviation == "rms" and "centred" in (self.rate.deviation, self.spiking.deviation):
             raise ValueError("set deviation at the top level, for the theory and both circuits")
+        if self.linearize and self.front_end == "none":
+            raise ValueError("linearize applies to pictures, and not to ready responses")
         if self.sequence and self.circuit == "none":
             raise ValueError("a sequence needs a circuit")
         return self

@@ -80,6 +80,23 @@ def test_gaussian_responses_have_no_crossing(seed):
     assert "no crossing" in result.as_row()["note"]
 
 
+@pytest.mark.parametrize("spread", [1, 2, 5, 20])
+@pytest.mark.parametrize("unit", [1, 0.004])
+def test_digitizing_makes_no_crossing_and_keeps_a_real_one(spread, unit):
+    noise = np.random.default_rng(0).normal(0, spread, 200_000)
+    assert saliency_threshold(unit * np.rint(noise)).empirical is None
+    heavy = stats.laplace(0, 2 * spread).ppf(SHARES)
+    smooth, digitized = saliency_threshold(unit * heavy), saliency_threshold(unit * np.rint(heavy))
+    assert digitized.empirical.l2 == pytest.approx(smooth.empirical.l2, rel=0.03)
+    assert digitized.lambert.l2 == pytest.approx(smooth.lambert.l2, rel=0.06)
+
+
+def test_a_rounding_error_below_zero_does_not_make_responses_signed():
+    values = stats.lognorm(1.3).ppf(SHARES)
+    plain, dented = (saliency_threshold([x, *values], deviation="centred") for x in (0, -1e-18))
+    assert dented.empirical.l2 == plain.empirical.l2
+
+
 def test_a_grating_has_a_threshold_but_no_crossing():
     result = saliency_threshold(orientation_energy(grating((120, 120), phase=30)))
     assert result.theta > 0

@@ -9,6 +9,7 @@ from scipy.special import ndtr
 
 from ksigma import kernels
 from ksigma.analysis import TailTest, assess_tail, skewness_and_kurtosis, tail_index
+from ksigma.analysis.tail import assess_quickly
 from ksigma.errors import InputError
 
 QUICK = TailTest(resamples=199)
@@ -154,6 +155,31 @@ def test_resamples_without_a_fit_are_counted_and_left_out_of_p():
 )
 def test_the_tail_index_of_known_laws(law, index):
     assert tail_index(7.3 * law.ppf(SHARES)) == pytest.approx(index, abs=0.01)
+
+
+@pytest.mark.parametrize(
+    ("law", "low", "high"),
+    [
+        (stats.geom(0.1), -0.02, 0.02),
+        (stats.geom(0.7), -0.02, 0.02),
+        (stats.zipf(4), 0.1, 0.4),
+        (stats.poisson(2), -0.4, -0.05),
+    ],
+)
+def test_the_tail_index_of_small_counts(law, low, high):
+    k = np.arange(1, 400)
+    counts = np.repeat(k, np.rint(200_000 * law.pmf(k)).astype(int))
+    assert low < tail_index(counts) < high
+    assert tail_index(counts / 0.3) == pytest.approx(tail_index(counts), abs=1e-9)
+
+
+def test_an_xmax_does_not_make_the_tail_seem_light():
+    assert assess_tail(pareto(3000), QUICK.replace(xmin=1, xmax=10)).heavy_tailed == "yes"
+
+
+@pytest.mark.parametrize("shape", [(400_000, 1), (5000, 8, 8), (500, 700)])
+def test_the_quick_test_thins_any_shape_to_its_budget(shape):
+    assert 20_000 < assess_quickly(pareto(shape), xmin=20).fit.count <= 40_000
 
 
 def test_moments_are_scipys():

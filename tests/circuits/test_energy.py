@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -97,6 +101,7 @@ def test_a_grating_drives_its_own_orientation_whatever_its_phase(index):
 
 def test_a_blank_image_has_exactly_no_energy():
     assert not orientation_energy(np.full((30, 40), 0.1)).any()
+    assert not orientation_energy(0.1 + 1e-16 * np.eye(30)).any()
 
 
 @pytest.mark.parametrize(
@@ -120,3 +125,15 @@ def test_bad_filters_are_named():
         Filters(wavelength=2)
     with pytest.raises(ParameterError, match="surround must be wider"):
         Filters(prefilter={"centre": 3})
+
+
+def test_a_fresh_and_a_cached_kernel_agree_to_the_bit(tmp_path):
+    code = (
+        "import numpy as np, zlib; from ksigma.circuits import orientation_energy;"
+        "print(zlib.crc32(orientation_energy(np.random.default_rng(0).random((30, 30)) ** 8)))"
+    )
+    environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
+    fresh, cached = (
+        subprocess.check_output([sys.executable, "-c", code], env=environment) for _ in range(2)
+    )
+    assert fresh == cached

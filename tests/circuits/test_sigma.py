@@ -30,7 +30,7 @@ def test_the_rate_circuit_finds_sigma_at_any_scale(energy, sigma):
     assert overlap(result.salient, responses > 2 * sigma) > 0.999
 
 
-@pytest.mark.parametrize("contrast", [1, 0.1, 0.01])
+@pytest.mark.parametrize("contrast", [255, 1, 0.1, 0.01])
 def test_the_spiking_circuit_finds_sigma_at_any_contrast(energy, contrast):
     responses = energy * contrast**2
     sigma = measure_sigma(responses)

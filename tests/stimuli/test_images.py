@@ -5,12 +5,13 @@ import h5py
 import imagecodecs
 import numpy as np
 import pytest
+import scipy.sparse
 import tifffile
 from PIL import Image, ImageOps
 from scipy.io import savemat
 
 from ksigma.errors import InputError
-from ksigma.stimuli import read_array, read_colour, read_image
+from ksigma.stimuli import Selection, read_array, read_colour, read_image, read_values
 
 GREY = np.random.default_rng(0).integers(0, 256, (14, 20), np.uint8)
 RGB = np.random.default_rng(1).integers(0, 256, (14, 20, 3), np.uint8)
@@ -78,7 +79,8 @@ def test_every_lossless_form_gives_the_same_bits(tmp_path, name):
 
 @pytest.mark.parametrize("name", ["deep.png", "deep.tif"])
 def test_colour_keeps_sixteen_bits(tmp_path, name):
-    imagecodecs.imwrite(tmp_path / name, DEEP, codec=name[-3:].replace("tif", "tiff"))
+    (tmp_path / "deep.png").write_bytes(imagecodecs.png_encode(DEEP))
+    tifffile.imwrite(tmp_path / "deep.tif", DEEP)
     assert np.array_equal(read_colour(tmp_path / name), DEEP / 65535)
     assert read_image(tmp_path / name) == pytest.approx(DEEP @ LUMA / 65535, rel=1e-14)
 
@@ -116,6 +118,35 @@ def test_a_stack_needs_a_frame(tmp_path, name, save):
         read_image(tmp_path / name)
     with pytest.raises(InputError, match="no frame 5"):
         read_image(tmp_path / name, frame=5)
+
+
+@pytest.mark.parametrize("imagej", [False, True])
+def test_a_truncated_stack_does_not_pass_for_a_short_one(tmp_path, imagej):
+    path = tmp_path / "a.tif"
+    if imagej:
+        tifffile.imwrite(path, np.stack([GREY] * 20), imagej=True)
+    for _ in range(0 if imagej else 20):
+        tifffile.imwrite(path, GREY, append=True)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match=r"a\.tif"):
+        read_image(path, frame=0)
+
+
+def test_a_stack_taken_as_values_keeps_its_counts(tmp_path):
+    tifffile.imwrite(tmp_path / "a.tif", np.stack([WIDE] * 5))
+    assert np.array_equal(read_values(tmp_path / "a.tif")[0], [WIDE] * 5)
+    with pytest.raises(InputError, match="no column"):
+        read_values(tmp_path / "a.tif", Selection(column="2"))
+
+
+def test_an_array_that_cannot_be_read_is_not_passed_over_for_another(tmp_path):
+    spikes, trial = scipy.sparse.eye_array(9).tocsc(), {"z": np.full(3, 1j)}
+    savemat(tmp_path / "a.mat", {"spikes": spikes, "t": np.arange(9.0), "trial": trial})
+    assert read_array(tmp_path / "a.mat", variable="t").tolist() == [list(range(9))]
+    with pytest.raises(InputError, match=r"several arrays.*spikes"):
+        read_array(tmp_path / "a.mat")
+    with pytest.raises(InputError, match="sparse"):
+        read_array(tmp_path / "a.mat", variable="spikes")
 
 
 def test_linearizing_undoes_the_srgb_curve(tmp_path):

@@ -20,8 +20,9 @@ def labels(*inputs):
 
 def test_a_labs_folder(tmp_path):
     pictures = ["IMG 1.JPG", "a/same.png", "b/same.png", "café.TIFF", "phone.heic"]
-    litter = ["Thumbs.db", "._x.jpg", ".cache/x.png", "__MACOSX/x.jpg", "notes.txt"]
-    make(tmp_path, *pictures, *litter, "old/run.json", "old/figures/overview.png")
+    litter = ["Thumbs.db", "._x.jpg", ".cache/x.png", "__MACOSX/x.jpg", "notes.txt", "~$a.png"]
+    make(tmp_path, *pictures, *litter, "b/run.json", "old/figures/overview.png")
+    (tmp_path / "old/run.json").write_text('{"versions": {"ksigma": "0.1.0"}}')
     (tmp_path / "a" / "loop").symlink_to(tmp_path)
     assert labels(tmp_path) == pictures
 

@@ -124,3 +124,34 @@ def test_a_rerun_repeats_the_table_unless_an_input_has_changed(ksigma, tmp_path)
     np.save(tmp_path / "a.npy", np.arange(300))
     with pytest.raises(InputError, match=r"a\.npy has changed"):
         rerun(tmp_path / "first")
+
+
+def test_a_rerun_takes_no_new_image_and_a_sweep_reruns_from_anywhere(
+    ksigma, photograph, tmp_path, monkeypatch
+):
+    Image.fromarray(photograph).save(tmp_path / "a.png")
+    (tmp_path / "s.toml").write_text(
+        'command = "threshold"\n[settings]\ninputs = ["."]\ncircuit = "none"\npictured = 0'
+    )
+    assert ksigma("sweep", "s.toml", "--out", "runs/first")[0] == 0
+    monkeypatch.chdir("/")
+    assert rerun(tmp_path / "runs/first", out=tmp_path / "runs/again").failures == 0
+    Image.fromarray(photograph).save(tmp_path / "b.png")
+    with pytest.raises(InputError, match=r"b\.png is new"):
+        rerun(tmp_path / "runs/first/cells/00000", out=tmp_path / "runs/third")
+
+
+def test_evidence_that_is_not_one_number_an_image_is_not_judged(photos, tmp_path):
+    @hypothesis("A", above=0)
+    def misspelt(data):
+        return data.images["sigam"]
+
+    @hypothesis("B", above=0)
+    def pixels(data):
+        return np.ones((100, 100))
+
+    settings = StudySettings(inputs=[photos / "camera.png"], only=["misspelt"])
+    run = run_study(settings, hypotheses=[misspelt], out=tmp_path / "a")
+    assert "nothing called 'sigam'" in run.rows()[0]["reason"]
+    with pytest.raises(InputError, match="one number an image"):
+        run_study(settings.replace(only=["pixels"]), hypotheses=[pixels], out=tmp_path / "b")

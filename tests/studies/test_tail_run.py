@@ -39,3 +39,9 @@ def test_unusable_values_are_named_with_their_file(ksigma, tmp_path, text, cause
     assert "a.txt: " in printed
     assert cause in printed
     assert not (tmp_path / "out").exists()
+
+
+def test_a_row_without_its_group_is_named(ksigma, tmp_path):
+    (tmp_path / "a.csv").write_text("trial,size\n1,2.5\n,3.5\n2,4.5\n")
+    status, printed = ksigma("tail", "a.csv", "--column", "size", "--group", "trial")
+    assert (status, "line 3 has no trial" in printed) == (2, True)

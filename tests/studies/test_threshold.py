@@ -213,3 +213,13 @@ def test_the_report_has_the_explorer_and_the_blind_page_has_every_image(photos, 
     run = run_threshold(settings, out=tmp_path / "out", workers=1)
     assert "Threshold explorer" in (run.folder / "report.html").read_text()
     assert (run.folder / "blind.html").read_text().count('"ranks"') == 3
+
+
+@pytest.mark.compiled
+def test_a_blank_centre_or_a_series_does_not_stop_a_sequence_or_a_blind_page(tmp_path):
+    np.save(tmp_path / "a.npy", np.random.default_rng(0).exponential(size=100))
+    np.save(tmp_path / "b.npy", np.append(np.ones(50), np.zeros(950)))
+    settings = theory_only(tmp_path, front_end="none", circuit="rate", sequence=True, blind=True)
+    run = run_threshold(settings, out=tmp_path / "out", workers=1)
+    assert [row["status_rate"] == "ok" for row in run.rows("sequence")] == [True, False]
+    assert not (run.folder / "blind.html").exists()

@@ -65,6 +65,8 @@ def world(true, seed, folder, images=60, seeds=6):
             },
         )
     )
+    for row in pictures.rows:
+        row |= {f"scrambled_{name}": value for name, value in row.items()}
     aims = l2 if true else sigma**2 / l2  # simulated observers who go with L2/σ, or against it
     chosen = simulate_observers(aims, 1, noise=0.02, rng=rng)[:, 0]
     rows = "\n".join(f"{name},{value}" for name, value in zip(names, chosen, strict=True))
@@ -81,6 +83,9 @@ def world(true, seed, folder, images=60, seeds=6):
         networks += table(
             **{"network": "a", "prefilter": False, "scope": "channel", "seed": np.arange(seeds)},
             **{"weights": weights, "stimulus": stimulus, "system": system},
+            **dict.fromkeys(
+                ["tail_index_first", "kurtosis_first", "silent_first", "silent_last"], 0
+            ),
             tail_index_last=last,
             tail_index_change=last + 0.05,
             kurtosis_last=normal(1, 3, 0.05, seeds),
