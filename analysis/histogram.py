@@ -60,24 +60,26 @@ def lattice_step(sizes: Floats) -> float:
 @kernel
 def _count(values: Floats, edges: Floats) -> Ints:
     """Positive floats order as their bits do, so the top bits index a table of bins."""
-    shift = 44
+    shift, size = 44, len(edges)
     edge_bits = edges.view(np.int64)
     base = (edge_bits[0] >> shift) - 1
-    table = np.empty((edge_bits[-1] >> shift) - base + 1, np.int32)
-    upper = np.append(edges[:-1], np.inf)  # bin 0 is below the first edge
-    index = 0
+    table = np.empty((edge_bits[-1] >> shift) - base + 1, np.uint16)
+    upper = edges.copy()  # bin 0 is below the first edge, and the last takes in its own
+    upper[-1] = np.inf
+    first = 0
     for key in range(len(table)):
-        while index < len(edges) - 1 and edge_bits[index] <= (base + key) << shift:
-            index += 1
-        table[key] = index
-    counts = np.zeros((4, len(edges)), np.int64)  # neighbours share a bin: keep their sums apart
+        while first < size - 1 and edge_bits[first] <= (base + key) << shift:
+            first += 1
+        table[key] = first
+    counts = np.zeros((size, 4), np.int64)  # neighbours share a bin: keep their sums apart
     bits = values.view(np.int64)
     for i in range(len(values)):
-        index = table[max((bits[i] >> shift) - base, 0)]
+        index = np.uint64(table[np.uint64(max((bits[i] >> shift) - base, 0))])
+        index += np.uint64(values[i] >= upper[index])  # one step without a branch is usually all
         while values[i] >= upper[index]:
-            index += 1
-        counts[i & 3, index] += 1
-    return counts[0, 1:] + counts[1, 1:] + counts[2, 1:] + counts[3, 1:]
+            index += np.uint64(1)
+        counts[index, np.uint64(i & 3)] += 1
+    return counts[1:, 0] + counts[1:, 1] + counts[1:, 2] + counts[1:, 3]
 
 
 def empirical_crossings(histogram: Histogram, sigma: float, mass: float = 1.0) -> Crossings:

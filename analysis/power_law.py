@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ksigma.analysis.power_law_kernel import best_fit
+from ksigma.analysis.power_law_kernel import best_fit, distinct
 from ksigma.analysis.power_sums import power_sum
 from ksigma.arrays import Floats, finite_array
 from ksigma.errors import InputError, NoResultError, ParameterError
@@ -105,9 +105,8 @@ class Tally(NamedTuple):
     def of(cls, positive: Floats) -> "Tally":
         """Tally a flat array."""
         ordered = np.sort(positive).astype(np.float64, copy=False)
-        starts = np.flatnonzero(np.diff(ordered, prepend=0.0))
-        values = ordered[starts]
-        return cls(values, np.log(values), np.diff(starts, append=len(ordered)).astype(np.float64))
+        values, counts = distinct(ordered)
+        return cls(values, np.log(values), counts)
 
     def above(self, xmin: float) -> "Tally":
         """The values from `xmin` on, which comes first even if it never occurs."""

@@ -32,6 +32,18 @@ class _Ranked(NamedTuple):
 
 
 @kernel
+def distinct(ordered: Floats) -> tuple[Floats, Floats]:
+    """The distinct values of a sorted array, and how often each occurs."""
+    values, counts = np.empty(len(ordered)), np.empty(len(ordered))
+    size, run = 0, 0.0
+    for i in range(len(ordered)):
+        new = i == 0 or ordered[i] != ordered[i - 1]
+        size, run = size + new, 1.0 if new else run + 1
+        values[size - 1], counts[size - 1] = ordered[i], run
+    return values[:size], counts[:size]
+
+
+@kernel
 def best_fit(
     values: Floats, logs: Floats, counts: Floats, xmax: float, discrete: bool, search: bool
 ) -> tuple[float, float, float, float]:

@@ -210,7 +210,8 @@ def _flat(responses: ArrayLike) -> Floats:
 def _sigma(values: Floats, deviation: Deviation) -> float:
     if deviation not in ("rms", "centred"):
         raise ParameterError(f"deviation must be 'rms' or 'centred', not {deviation!r}")
-    if not (values != (values[0] if deviation == "centred" else 0)).any():
+    level = values[0] if deviation == "centred" else 0
+    if values[-1] == level and (values == level).all():
         raise NoResultError("blank: the responses do not vary, so there is no threshold")
     sigma = _root_mean_square(values, float(values.mean()) if deviation == "centred" else 0.0)
     if not 1e-150 < sigma < 1e150:

@@ -121,7 +121,12 @@ def _texts(row: Iterable[object]) -> list[str]:
 
 
 def _grid(rows: Iterable[list[str]]) -> Cells:
-    stripped = [[cell.strip() for cell in row] for row in rows]
-    width = max(map(len, stripped), default=0)
-    padded = [row + [""] * (width - len(row)) for row in stripped]
-    return np.array(padded, dtype=object).reshape(len(padded), width)
+    """One flat list is kept: a list a row would set the garbage collector scanning them all."""
+    flat, widths = [], []
+    for row in rows:
+        flat += row
+        widths.append(len(row))
+    filled = np.arange(max(widths, default=0)) < np.array(widths)[:, None]
+    grid = np.full(filled.shape, "", dtype=object)
+    grid[filled] = np.fromiter(map(str.strip, flat), object, len(flat))
+    return grid
