@@ -10,7 +10,8 @@ that is a third of the multiplications of the direct sum, and a twentieth for th
 At such sizes a transform is faster as a matrix product than as an FFT.
 
 Activity is laid out as [row, column, channel, image], where each product finds its operand
-without a copy. Half of the row frequencies are left out: they are the others' conjugates.
+without a copy. Every product is a batch of small ones, which threads share well. Half of the
+frequencies along a row are left out: they are the others' conjugates.
 """
 
 import threading
@@ -38,16 +39,26 @@ class Fourier:
     """
 
     def __init__(self, shape: Shape, size: int, dtype: torch.dtype) -> None:
-        rows, columns = (_phases(length, size, torch.arange(length)) for length in shape)
-        frequency = torch.arange(len(rows) // 2 + 1)
-        copies = 2.0 - ((frequency == 0) | (2 * frequency == len(rows))).double()
-        weights = copies.repeat_interleave(len(columns)) / (len(rows) * len(columns))
-        half = rows[frequency]
-        blocks = torch.cat([columns.real, -columns.imag, columns.imag, columns.real], 1)
+        down, across = (_phases(length, size, torch.arange(length)) for length in shape)
+        frequency = torch.arange(len(across) // 2 + 1)
+        copies = 2.0 - ((frequency == 0) | (2 * frequency == len(across))).double()
+        weights = copies.repeat_interleave(len(down)) / (len(down) * len(across))
+        real = torch.view_as_real(across[frequency])  # [frequency, column, part]
+        conjugate = down.conj_physical()
+        # [frequency, part out, row, part in]
+        complex_ = torch.stack([torch.view_as_real(z) for z in (conjugate, 1j * conjugate)], 1)
+
+        def batch(matrix: Tensor, count: int) -> Tensor:
+            return matrix.to(dtype).contiguous().expand(count, -1, -1)
+
         self._shape = shape
         self._weights = weights.view(-1, 1, 1).to(dtype)
-        self._rows = torch.stack([half.real, half.imag], 1).flatten(0, 1).to(dtype)
-        self._columns = blocks.view(2 * len(columns), -1).to(dtype).expand(len(half), -1, -1)
+        self._across = batch(real.permute(2, 0, 1).flatten(0, 1), shape[0])
+        self._down = batch(complex_.flatten(2).flatten(0, 1), len(frequency))
+        self._down_back = batch(
+            complex_.permute(3, 2, 0, 1).flatten(2).flatten(0, 1), len(frequency)
+        )
+        self._across_back = batch(real.permute(1, 0, 2).flatten(1), shape[0])
         self._buffers = [torch.empty(0, dtype=dtype) for _ in range(2)]
 
     def mixing(self, kernel: Tensor) -> Tensor:
@@ -57,15 +68,16 @@ class Fourier:
 
     def transform(self, h: Tensor) -> Tensor:
         """F h as [frequency, real and imaginary channels, image], valid until the next call."""
-        x = self._product(0, self._rows[None], h.reshape(1, len(h), -1))
-        x = self._product(1, self._columns, x.view(len(self._columns), 2 * h.shape[1], -1))
+        x = self._product(0, self._across, h.flatten(2))
+        x = self._product(1, self._down, x.view(2 * len(h), len(self._down), -1).transpose(0, 1))
         return x.view(len(self._weights), -1, h.shape[3])
 
     def add_back(self, total: Tensor, mixing: Tensor, transformed: Tensor, keep: float) -> Tensor:
         """Set `total` to keep·total + Fᵀ·mixing·transformed, which uses `transformed` up."""
         x = self._product(0, mixing, transformed)
-        x = self._product(1, self._columns.mT, x.view(*self._columns.shape[:2], -1))
-        total.view(len(total), -1).addmm_(self._rows.T, x.view(len(self._rows), -1), beta=keep)
+        x = self._product(1, self._down_back, x.view(*self._down.shape[:2], -1))
+        x = x.view(2 * len(self._down), len(total), -1).transpose(0, 1)
+        total.view(*total.shape[:2], -1).baddbmm_(self._across_back, x, beta=keep)
         return total
 
     def _product(self, buffer: int, left: Tensor, right: Tensor) -> Tensor:
@@ -89,7 +101,7 @@ def _kernel_waves(shape: Shape, size: int, dtype: torch.dtype, device: torch.dev
     with torch.inference_mode(False):
         offsets = size // 2 - torch.arange(size)  # reversed, since torch's convolution correlates
         rows, columns = (_phases(length, size, offsets) for length in shape)
-        waves = torch.einsum("ui,vj->uvij", rows[: len(rows) // 2 + 1], columns)
+        waves = torch.einsum("ui,vj->vuij", rows, columns[: len(columns) // 2 + 1])
         return torch.stack([waves.real, waves.imag]).view(-1, size * size).to(device, dtype)
 
 

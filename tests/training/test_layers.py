@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ksigma.training import layers
+from ksigma.training.fourier import spectrum
 from ksigma.training.layers import convolve, run_loops
 from ksigma.training.stability import largest_eigenvalue, within_bound
 
@@ -79,6 +80,14 @@ def test_the_bound_holds_for_the_dense_matrix(height, width, size, channels):
     (kernel,) = tensors((channels, channels, size, size))
     bounded = within_bound(10 * kernel, (height, width), 0.9)
     assert true_eigenvalue(bounded, (height, width)) <= 0.9 + 1e-12
+
+
+@given(sides, sides, sizes, counts)
+def test_screening_finds_the_worst_frequency(height, width, size, channels):
+    (kernel,) = tensors((channels, channels, size, size))
+    matrices = torch.complex(*spectrum(kernel, (3 * height, 3 * width)))
+    expected = torch.linalg.eigvalsh(matrices + matrices.mH).max() / 2
+    torch.testing.assert_close(largest_eigenvalue(kernel, (3 * height, 3 * width)), expected)
 
 
 def test_the_bound_is_tight_and_leaves_small_weights_alone():
