@@ -1,5 +1,6 @@
 """People's boundaries: BSDS500 ``.mat`` files or masks, and which image each belongs to."""
 
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from ksigma.arrays import Mask
 from ksigma.errors import InputError
 from ksigma.stimuli.array_files import reading
-from ksigma.stimuli.images import count_frames, read_image
+from ksigma.stimuli.images import IMAGE_SUFFIXES, count_frames, read_image
 from ksigma.stimuli.sources import Source, find_files
 
 _SUFFIXES = (".mat", ".png", ".tif", ".tiff", ".bmp", ".pgm", ".pbm", ".gif", ".npy", ".npz")
@@ -22,7 +23,8 @@ def read_truth(*paths: str | Path) -> Mask:
     """The boundaries in these files, as masks [person, y, x].
 
     A BSDS500 file holds ``groundTruth{i}.Boundaries`` for each person. Any other file is a
-    picture, or a stack of them, with boundaries in one colour on black.
+    picture, or a stack of them, with boundaries in one colour on black or, in a PNG, on a
+    transparent ground.
     """
     people = [(Path(path), mask) for path in paths for mask in _read(Path(path))]
     if not people:
@@ -43,8 +45,8 @@ def pair_truth(images: Sequence[Source], truth: str | Path) -> list[tuple[Path, 
     """The files that hold each image's boundaries.
 
     For ``a/cat.jpg`` they are ``a/cat.*`` or everything in ``a/cat/``, under `truth`. Failing
-    that, they are those named ``cat`` in any one of its subfolders. One image may be given
-    one file of any name.
+    that, they are those named ``cat``, in any letter case, in any one of its subfolders.
+    ``cat.jpg.png`` counts as ``cat``. One image may be given one file of any name.
     """
     if len(images) == 1 and Path(truth).is_file():
         return [(Path(truth),)]
@@ -56,10 +58,12 @@ def pair_truth(images: Sequence[Source], truth: str | Path) -> list[tuple[Path, 
     for place, paths in places.items():
         if len(paths) > 1:
             raise InputError(f"{truth} holds {place} in several formats; keep one")
-    places = {**folders, **places}
+        if place in folders:
+            raise InputError(f"{truth} holds {place} as a file and as a folder; keep one")
+    places |= folders
     by_name = defaultdict(list)
     for place, paths in places.items():
-        by_name[place.name].append(paths)
+        by_name[_fold(place.name)].append(paths)
 
     pairs: list[tuple[Path, ...]] = []
     missing = []
@@ -67,7 +71,7 @@ def pair_truth(images: Sequence[Source], truth: str | Path) -> list[tuple[Path, 
         if image.frame is not None:
             raise InputError(f"{image.path.name} is a stack; save each picture under its own name")
         place = PurePosixPath(image.label).with_suffix("")
-        found = [places[place]] if place in places else by_name[place.name]
+        found = [places[place]] if place in places else by_name[_fold(place.name)]
         if len(found) > 1:
             raise InputError(f"{truth} holds {place.name} in several folders; name just one")
         pairs += map(tuple, found)
@@ -85,10 +89,25 @@ def pair_truth(images: Sequence[Source], truth: str | Path) -> list[tuple[Path, 
     return pairs
 
 
+def _fold(name: str) -> str:
+    """Without case, the Mac's own coding of accents, or the ``.jpg`` left of ``cat.jpg.png``."""
+    folded = PurePosixPath(unicodedata.normalize("NFC", name).casefold())
+    return folded.stem if folded.suffix in IMAGE_SUFFIXES else folded.name
+
+
 def _read(path: Path) -> list[NDArray[Any]]:
     if path.suffix.lower() == ".mat" and (people := _bsds_boundaries(path)):
         return people
-    return [read_image(path, frame=frame) for frame in range(count_frames(path))]
+    masks = [read_image(path, frame=frame) for frame in range(count_frames(path))]
+    if path.suffix.lower() == ".png" and not np.ptp(masks[0]):
+        from PIL import Image
+
+        # A drawing program's layer may be one colour throughout, with the lines in its opacity.
+        with reading(path), Image.open(path) as picture:
+            opacity = np.asarray(picture.convert("RGBA").getchannel("A"))
+        if np.ptp(opacity):
+            return [opacity]
+    return masks
 
 
 def _bsds_boundaries(path: Path) -> list[NDArray[Any]]:

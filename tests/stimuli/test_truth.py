@@ -76,6 +76,7 @@ def test_images_find_their_truth_by_place_or_by_name(tmp_path):
         (["a.jpg", "b.jpg", "c.jpg"], ["b.png"], "no truth for a.jpg, c.jpg"),
         (["a.jpg"], ["x/a.png", "y/a.png"], "a in several folders"),
         (["a.jpg"], ["a.png", "a.bmp"], "a in several formats"),
+        (["a.jpg"], ["a.png", "a/1.png"], "a as a file and as a folder"),
         (["x/a.jpg", "y/a.jpg"], ["x/a.png"], "x/a.jpg and y/a.jpg have the same truth"),
     ],
 )
@@ -84,3 +85,17 @@ def test_a_missing_or_doubtful_truth_is_named(tmp_path, images, truth, message):
     save(tmp_path / "truth", *truth)
     with pytest.raises(InputError, match=message):
         pair_truth(find_images([tmp_path / "images"]), tmp_path / "truth")
+
+
+@pytest.mark.parametrize("ink", [0, 255])
+def test_lines_drawn_on_a_transparent_layer(tmp_path, ink):
+    layer = np.dstack([np.full((8, 12, 3), ink, np.uint8), 255 * PEOPLE[0]])
+    save(tmp_path, "layer.png", mask=layer)
+    np.testing.assert_array_equal(read_truth(tmp_path / "layer.png"), PEOPLE[:1])
+
+
+def test_names_match_across_case_accents_and_a_masks_second_suffix(tmp_path):
+    save(tmp_path / "images", "Cafe\u0301.jpg", "owl.jpg.png", "rat.jpg")
+    save(tmp_path / "truth", "caf\u00e9.png", "owl.png", "rat.jpg.png")
+    pairs = pair_truth(find_images([tmp_path / "images"]), tmp_path / "truth")
+    assert [path.name for (path,) in pairs] == ["caf\u00e9.png", "owl.png", "rat.jpg.png"]
