@@ -89,6 +89,20 @@ class Matches(Result):
         """The best point."""
         return {f"best_{name}": value for name, value in self.best._asdict().items()}
 
+    def plot(self, ax: Axes | None = None, *, label: str = "") -> Axes:
+        """The precision-recall curve with its best point, over lines of equal F."""
+        ax, best = axes_or_new(ax), self.best
+        if not ax.has_data():
+            r, p = np.meshgrid(*[np.linspace(0, 1, 101)] * 2)
+            lines = ax.contour(r, p, _f_measure(r, p), np.arange(2, 10) / 10, colors="0.88")
+            ax.clabel(lines, fontsize=7, colors="0.6")
+        recall, precision, _ = rates(self.counts[self.counts[:, 3] > 0])
+        (line,) = ax.plot(recall, precision, label=f"{label or 'F'} {best.f:.3f}")
+        ax.plot(best.recall, best.precision, "o", color=line.get_color())
+        ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1), aspect=1)
+        ax.legend(loc="lower left")
+        return ax
+
 
 @dataclass(frozen=True)
 class BoundaryScores(Result):
@@ -134,18 +148,7 @@ class BoundaryScores(Result):
 
     def plot(self, ax: Axes | None = None, *, label: str = "") -> Axes:
         """The precision-recall curve with its ODS point, over lines of equal F."""
-        ax = axes_or_new(ax)
-        if not ax.has_data():
-            r, p = np.meshgrid(*[np.linspace(0, 1, 101)] * 2)
-            lines = ax.contour(r, p, _f_measure(r, p), np.arange(2, 10) / 10, colors="0.88")
-            ax.clabel(lines, fontsize=7, colors="0.6")
-        total = self.total
-        recall, precision, _ = rates(total.counts[total.counts[:, 3] > 0])
-        (line,) = ax.plot(recall, precision, label=f"{label} ODS {self.ods:.3f}".strip())
-        ax.plot(total.best.recall, total.best.precision, "o", color=line.get_color())
-        ax.set(xlabel="recall", ylabel="precision", xlim=(0, 1), ylim=(0, 1), aspect=1)
-        ax.legend(loc="lower left")
-        return ax
+        return self.total.plot(ax, label=f"{label} ODS".strip())
 
 
 def match_boundaries(

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from ksigma.arrays import Floats, finite_array
-from ksigma.circuits.contour_edges import Width, ridges
+from ksigma.arrays import Floats, check_size, finite_array
+from ksigma.circuits.contour_edges import Width, check_pixels, ridges
 from ksigma.circuits.energy import Filters, orientation_channels, orientation_energy
 from ksigma.parameters import Parameters
 
@@ -31,6 +31,7 @@ def canny_contours(image: ArrayLike, canny: Canny | None = None) -> Floats:
     from scipy import ndimage
     from skimage import feature, morphology
 
+    check_pixels(np.shape(image))
     canny = canny or Canny()
     grey = finite_array(image, "the image", ndim=2)
     smooth = ndimage.gaussian_filter(grey, canny.sigma)
@@ -43,6 +44,8 @@ def canny_contours(image: ArrayLike, canny: Canny | None = None) -> Floats:
 def energy_contours(image: ArrayLike, filters: Filters | None = None) -> tuple[Floats, Floats]:
     """The orientation energy, and the same kept only on its ridges."""
     filters = filters or Filters()
+    check_pixels(np.shape(image))
+    check_size(np.size(image) * filters.orientations, "the image's energy by orientation")
     energy = orientation_energy(image, filters)
     doubled = np.exp(2j * np.radians(filters.angles))
     normal = np.angle(np.tensordot(doubled, orientation_channels(image, filters), axes=1)) / 2

@@ -30,6 +30,9 @@ from ksigma.errors import InputError
 from ksigma.kernels import kernel
 from ksigma.parameters import Parameters
 
+MAX_PIXELS = 25_000_000
+"""The largest image whose contours are found; each pixel takes about 200 bytes."""
+
 TEXTURE_FILTERS = Filters(orientations=4, envelope=1.0, wavelength=3.5, prefilter=False)
 _TEXTURE_FLOOR = 0.004  # the V1 amplitude of sensor and JPEG noise
 _TEXTURE_SCALE = 3.0
@@ -168,10 +171,20 @@ def magnitude(vectors: Floats) -> Floats:
     return length
 
 
+def check_pixels(shape: tuple[int, ...]) -> None:
+    """Refuse an image past `MAX_PIXELS`; call it before allocating."""
+    if (pixels := math.prod(shape[:2])) > MAX_PIXELS:
+        raise InputError(
+            f"the image has {pixels:,} pixels, past the limit of {MAX_PIXELS:,} for contours; "
+            "shrink it, best to about 500 pixels across"
+        )
+
+
 def _checked(image: ArrayLike) -> Floats:
     pixels = np.asanyarray(image)
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
         raise InputError(f"the image must be [y, x] or [y, x, RGB], but has shape {pixels.shape}")
+    check_pixels(pixels.shape)
     planes = [finite_array(p, "the image") for p in np.moveaxis(np.atleast_3d(pixels), 2, 0)]
     if min(plane.min() for plane in planes) < 0:
         raise InputError("the image has negative values, but light has none; add its mean level")

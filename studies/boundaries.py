@@ -26,6 +26,7 @@ from ksigma.analysis.observers import relate_thresholds
 from ksigma.analysis.saliency import PUBLISHED_K
 from ksigma.arrays import Floats
 from ksigma.circuits.contour_baselines import Canny, canny_contours, energy_contours
+from ksigma.circuits.contour_edges import check_pixels
 from ksigma.circuits.contours import ContourModel, find_contours
 from ksigma.circuits.energy import Filters
 from ksigma.errors import InputError, NoResultError
@@ -98,6 +99,11 @@ class BoundarySettings(Parameters):
         return self.k or (self.contour.k if own else PUBLISHED_K)
 
     @property
+    def in_file_units(self) -> bool:
+        """Whether the thresholds are shares of white, so that a dark file scores lower."""
+        return self.maps or self.detector == "energy"
+
+    @property
     def sweep(self) -> Floats:
         """The thresholds."""
         shares = even_thresholds(self.thresholds)
@@ -134,11 +140,15 @@ def run_boundaries(
     """
     sources = find_images([settings.images], variable=settings.variable)
     pairs = list(map(_Pair, sources, pair_truth(sources, settings.truth)))
-    if problems := [
-        p for p in map_items(partial(_check, settings), pairs, workers, "Checking") if p
-    ]:
+    checked = map_items(partial(_check, settings), pairs, workers, "Checking")
+    if problems := [problem for problem in checked if isinstance(problem, str)]:
         more = [f"and {len(problems) - _LISTED} more"] if len(problems) > _LISTED else []
         raise InputError("\n".join(problems[:_LISTED] + more))
+    if settings.maps and 0 < (peak := max(map(float, checked))) < settings.sweep[0]:
+        raise InputError(
+            f"{settings.images}: the maps reach only {peak:.3g} of white, below the lowest "
+            "threshold; scale them so that the strongest contour is white"
+        )
     inputs = (path for pair in pairs for path in (pair.source.path, *pair.truth))
     with start_run("boundaries", settings, out, inputs) as run:
         measured = run.map(partial(_measure, settings), pairs, workers, "Matching")
@@ -158,8 +168,8 @@ def run_boundaries(
             summary |= zip(("ods_low", "ods_high"), interval, strict=True)
         summary |= {"k": settings.factor, "f_at_theta": rules.rules[0].f}
         f = rates(scores.total.counts)[2]
-        if settings.maps and len(f) > 9 and f[0] > f[1:].max():
-            warnings.warn("F is greatest at the lowest threshold: scale the maps up", stacklevel=2)
+        if settings.in_file_units and len(f) > 9 and f[0] > f[1:].max():
+            warnings.warn("F is greatest at the lowest threshold: scale the files up", stacklevel=2)
         name = "given maps" if settings.maps else _NAMES[settings.detector]
         sections = [
             scores_section(name, scores, summary),
@@ -171,18 +181,21 @@ def run_boundaries(
         return run.finish("Contours against people's boundaries", rows, summary, sections)
 
 
-def _check(settings: BoundarySettings, pair: _Pair) -> str | None:
+def _check(settings: BoundarySettings, pair: _Pair) -> str | float:
+    """What is wrong with the pair, or else the image's greatest value."""
     try:
         image = pair.source.read()
+        if not settings.maps:
+            check_pixels(image.shape)
         thin_truth(read_truth(*pair.truth), image.shape, settings.tolerance)
         low, high = image.min(), image.max()
-        if (settings.maps or settings.detector == "energy") and (low < 0 or high > 1):
+        if settings.in_file_units and (low < 0 or high > 1):
             raise InputError(f"it runs from {low:.3g} to {high:.3g}; scale it to lie in [0, 1]")
         if settings.maps and image.mean() > 0.5:
             raise InputError("it is mostly bright; a map shows contours bright on dark")
     except InputError as error:
         return f"{pair.source.label}: {error}"
-    return None
+    return float(high)
 
 
 def _measure(settings: BoundarySettings, pair: _Pair) -> Row:

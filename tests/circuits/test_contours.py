@@ -176,3 +176,9 @@ def test_the_model_beats_canny_on_photographs(reference_data):
     canny = [canny_contours(read_image(path)) for path in paths]
     ours, canny = (score_boundaries(maps, truths, thresholds=9).ods for maps in (ours, canny))
     assert ours > max(0.68, canny + 0.07)
+
+
+@pytest.mark.parametrize("detect", [find_contours, canny_contours, energy_contours])
+def test_a_huge_photograph_is_refused_before_any_work(detect):
+    with pytest.raises(InputError, match="50,000,000 pixels, past the limit"):
+        detect(np.broadcast_to(np.nan, (5000, 10_000)))

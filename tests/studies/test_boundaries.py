@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 from scipy import ndimage
 from typer.testing import CliRunner
@@ -97,3 +98,22 @@ def test_maps_that_would_be_misread_are_refused(settings, tmp_path, gain, offset
 def test_maps_exclude_a_detector(settings):
     with pytest.raises(ParameterError, match="no detector"):
         settings.replace(maps=True, detector="canny")
+
+
+def test_masks_saved_as_0_and_1_are_refused_rather_than_scored_zero(settings, tmp_path):
+    for path in settings.truth.iterdir():
+        Image.fromarray(np.uint8(read_image(path))).save(settings.images / path.name)
+    with pytest.raises(InputError, match=r"reach only 0\.00392 of white"):
+        run_boundaries(settings.replace(maps=True), out=tmp_path / "run", workers=1)
+
+
+def test_an_image_past_the_limit_is_named_before_any_work(settings, tmp_path, monkeypatch):
+    monkeypatch.setattr("ksigma.circuits.contour_edges.MAX_PIXELS", 10_000)
+    with pytest.raises(InputError, match=r"6\$\.png: the image has 10,800 pixels"):
+        run_boundaries(settings, out=tmp_path / "run", workers=1)
+
+
+def test_one_images_matches_plot_their_best_point():
+    matches, ax = match_boundaries(np.eye(40) / 2, np.eye(40)), Figure().add_subplot()
+    assert matches.plot(ax) is ax
+    assert ax.get_legend().get_texts()[0].get_text() == "F 1.000"
