@@ -14,12 +14,13 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats, Rng, check_size
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.results import Result, axes_or_new
@@ -33,16 +34,8 @@ _SHUFFLES = 1999
 _SAME = 1e-4  # logs that vary by less than this are constant, but for rounding
 
 
-class Interval(NamedTuple):
-    """An estimate and its confidence limits."""
-
-    estimate: float
-    low: float
-    high: float
-
-
 @dataclass(frozen=True)
-class Agreement:
+class Agreement(Result):
     """The consensus h against one predictor x, on the images that have both.
 
     Attributes

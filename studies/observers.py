@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Annotated, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ksigma.analysis.observers import Interval, ObserverFit, relate_thresholds
+from ksigma.analysis.intervals import Interval
+from ksigma.analysis.observers import ObserverFit, relate_thresholds
 from ksigma.arrays import Floats
 from ksigma.errors import InputError
 from ksigma.parameters import InputPath, Parameters, Seed
@@ -25,7 +26,7 @@ from ksigma.studies.executor import Workers
 from ksigma.studies.figures import plain_log_ticks, render
 from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, open_run, start_run
-from ksigma.studies.storage import Row
+from ksigma.studies.storage import Row, column
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,9 +110,9 @@ def read_choices(tables: ChoiceTables, sources: Sequence[str], sigma: Floats) ->
         table = read_table(path, sheet=tables.sheet, decimal=tables.decimal)
         names = table.labels(tables.image).tolist()
         shown = table.numbers("sigma") if "sigma" in table else np.full(len(table), np.nan)
-        for column in columns:
-            people = _people(table, tables.observer, column if len(columns) > 1 else None, label)
-            for row, value in enumerate(table.numbers(column).tolist()):
+        for heading in columns:
+            people = _people(table, tables.observer, heading if len(columns) > 1 else None, label)
+            for row, value in enumerate(table.numbers(heading).tolist()):
                 where = f"{path}, line {table.lines[row]}"
                 if np.isnan(value) or not names[row] or not people[row]:
                     skipped += 1
@@ -128,6 +129,11 @@ def read_choices(tables: ChoiceTables, sources: Sequence[str], sigma: Floats) ->
                     np.log(value)
                 )
                 used += 1
+    if not used:
+        raise InputError(
+            f"{path}: every row lacks its image, its observer or its threshold; fill them in, or "
+            "name the right columns"
+        )
     if len(logs) > MAX_OBSERVERS:
         raise InputError(f"there are {len(logs):,} observers; the limit is {MAX_OBSERVERS:,}")
     observers = tuple(sorted(logs))
@@ -150,11 +156,9 @@ def run_observers(
     if measured.manifest["command"] != "threshold" or not measured.finished:
         raise InputError(f"{settings.run} is not a finished run of ksigma threshold")
     images = measured.rows()
-    sigma, *others = (
-        np.array([row.get(name) for row in images], np.float64) for name in ("sigma", *_PREDICTORS)
-    )
+    sigma = column(images, "sigma")
     choices = read_choices(settings, [row["source"] for row in images], sigma)
-    predictors = dict(zip(_PREDICTORS, others, strict=True))
+    predictors = {name: column(images, name) for name in _PREDICTORS}
     fit = relate_thresholds(choices.thresholds, sigma, predictors, rng=settings.seed)
 
     seen = np.isfinite(choices.thresholds)
@@ -223,10 +227,10 @@ def _spell(value: Interval | None) -> str:
     return "{:#.3g} [{:#.3g}, {:#.3g}]".format(*value) if value else "–"
 
 
-def _people(table: Table, observer: str | None, column: str | None, file: str) -> list[str]:
-    if column is None and (observer or "observer" in table):
+def _people(table: Table, observer: str | None, heading: str | None, file: str) -> list[str]:
+    if heading is None and (observer or "observer" in table):
         return [name.removeprefix("'") for name in table.labels(observer or "observer").tolist()]
-    return [column or file] * len(table)
+    return [heading or file] * len(table)
 
 
 def _fold(name: str) -> str:

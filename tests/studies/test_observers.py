@@ -45,6 +45,7 @@ def test_a_file_for_each_observer(tmp_path):
     [
         ("owl,1,1", "line 2: the run has no image 'owl'"),
         ("cat,1,1", "several images called 'cat'"),
+        ("007,,1", r"lab\.csv: every row lacks"),
         ("007,0,1", "must be above 0"),
         ("007,1,3", "shown with σ = 3, but the run has 1"),
     ],
