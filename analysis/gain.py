@@ -17,7 +17,8 @@ from scipy import special
 
 from ksigma.analysis import gain_likelihood as core
 from ksigma.analysis.gain_data import Responses, check_responses, choose_likelihood
-from ksigma.analysis.gain_results import Estimate, GainFit, GainModel, Likelihood, Observed
+from ksigma.analysis.gain_results import GainFit, GainModel, Likelihood, Observed
+from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats, Ints, Mask, finite_array
 from ksigma.errors import NoResultError, ParameterError
 
@@ -29,8 +30,10 @@ MODELS = {
 }
 """Whether each model frees the contrast gain and the response gain."""
 
+MAX_GAIN = 30.0
+"""Gains are sought from the inverse of this up to it."""
+
 _VARIANCE = {"gaussian": core.CONSTANT, "binomial": core.BINOMIAL}
-_MAX_GAIN = 30.0
 
 
 def fit_gain(
@@ -62,7 +65,7 @@ def fit_gain(
         ``gaussian`` (constant variance) the residuals favour.
     reference
         The condition whose gains are 1. By default, one with a usual name such as ``neutral``
-        or ``unattended``, or else the first in sorted order.
+        or ``unattended``, or else the first in sorted order that does not say ``attended``.
     chance
         The proportion correct at zero contrast.
     level
@@ -160,7 +163,7 @@ class _Solution:
 def _box(cells: core.Cells) -> core.Box:
     """Ranges wide enough that reaching one means that the data do not bound the parameter."""
     shown = cells.log_contrast[np.isfinite(cells.log_contrast)]
-    gains, wide = 2 * int(cells.condition.max()), np.log(_MAX_GAIN)
+    gains, wide = 2 * int(cells.condition.max()), np.log(MAX_GAIN)
     r_max, baseline = {
         core.CONSTANT: (1e3, (-10.0, 2.0)),
         core.PROPORTIONAL: (1e3, (1e-9, 2.0)),
@@ -273,7 +276,7 @@ def _describe(
     baseline = table[3] if problem.likelihood == "gaussian" else np.maximum(table[3], 0)
     table = np.exp(table)
     table[0], table[3] = table[0] * problem.scale, baseline * problem.scale
-    r_max, c50, exponent, resting, *gains = (Estimate(*row) for row in table.tolist())
+    r_max, c50, exponent, resting, *gains = (Interval(*row) for row in table.tolist())
     others = problem.rows.conditions[1:]
     count, deviance = int(free.sum()), max(least, 0.0) / solution.dispersion
     spare = len(problem.cells.mean) - count

@@ -1,5 +1,6 @@
 """Check responses by contrast and condition, and choose the likelihood that suits them."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,14 @@ MAX_CONDITIONS = 20
 
 # What labs call the condition against which attention is measured, the likeliest first.
 _USUAL_REFERENCES = (
-    *("neutral", "unattended", "away", "attend_away", "attend away", "attend-away", "ignored"),
-    *("uncued", "out", "attend_out", "attend out", "control", "baseline", "passive", "invalid"),
+    *("neutral", "unattended", "away", "attendaway", "ignored", "uncued", "out", "attendout"),
+    *("control", "baseline", "passive", "invalid", "notattended", "noattention", "unatt"),
+    *("unattend", "ignore", "attout", "attaway", "outside", "nocue", "none", "distributed"),
+)
+# These sort early, and as the reference they would turn every gain upside down.
+_ATTENDED = (
+    *("attended", "attend", "attention", "att", "attendin", "attin", "attendrf", "in", "inside"),
+    *("cued", "cue", "valid", "focal", "focused", "active"),
 )
 
 
@@ -41,7 +48,7 @@ def choose_likelihood(
 
 
 def order_conditions(names: list[str], reference: str | None) -> tuple[str, ...]:
-    """The names with the reference first: the one given, a usual name, or the first in order."""
+    """The names with the reference first: the one given, in any case, or else the likeliest."""
     if len(names) > MAX_CONDITIONS:
         raise InputError(
             f"condition has {len(names):,} different values, past the limit of {MAX_CONDITIONS}; "
@@ -50,11 +57,19 @@ def order_conditions(names: list[str], reference: str | None) -> tuple[str, ...]
     if len(names) < 2:
         raise InputError(f"condition has only the value {names[0]!r}; a gain needs two or more")
     if reference is None:
-        folded = {name.casefold(): name for name in names}
-        reference = next((folded[key] for key in _USUAL_REFERENCES if key in folded), names[0])
-    if reference not in names:
+        reference = min(names, key=_rank_as_reference)
+    alike = [name for name in names if name.casefold() == reference.casefold()]
+    if reference not in names and len(alike) != 1:
         raise InputError(f"reference {reference!r} is not among the conditions, {names}")
-    return (reference, *(name for name in names if name != reference))
+    first = reference if reference in names else alike[0]
+    return (first, *(name for name in names if name != first))
+
+
+def _rank_as_reference(name: str) -> int:
+    word = re.sub(r"[\W_]", "", name.casefold())
+    if word in _USUAL_REFERENCES:
+        return _USUAL_REFERENCES.index(word)
+    return len(_USUAL_REFERENCES) + (word in _ATTENDED)
 
 
 def label(value: object) -> str:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
+from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats, Ints
 from ksigma.errors import ParameterError
 from ksigma.results import axes_or_new
@@ -20,17 +21,11 @@ if TYPE_CHECKING:
 Likelihood = Literal["binomial", "poisson", "quasi-poisson", "gaussian"]
 
 
-class Estimate(NamedTuple):
-    """A value and its profile-likelihood interval; 0 or infinity is an end left open."""
-
-    value: float
-    low: float
-    high: float
-
-
 @dataclass(frozen=True)
 class GainModel:
     """One of the four models, at its maximum likelihood.
+
+    Intervals are from the profile likelihood; 0 or infinity is an end that the data leave open.
 
     Attributes
     ----------
@@ -49,12 +44,12 @@ class GainModel:
         The chance of so large a deviance if the model is true; None with no cells to spare.
     """
 
-    r_max: Estimate
-    c50: Estimate
-    exponent: Estimate
-    baseline: Estimate
-    contrast_gain: dict[str, Estimate]
-    response_gain: dict[str, Estimate]
+    r_max: Interval
+    c50: Interval
+    exponent: Interval
+    baseline: Interval
+    contrast_gain: dict[str, Interval]
+    response_gain: dict[str, Interval]
     parameters: int
     deviance: float
     aic: float
@@ -117,12 +112,12 @@ class GainFit:
                 f"condition must be one of {self.conditions}, and model of {tuple(self.models)}"
             )
         fit = self.models[model or self.best]
-        c50, r_max = fit.c50.value, fit.r_max.value
+        c50, r_max = fit.c50.estimate, fit.r_max.estimate
         if condition != self.conditions[0]:
-            c50 /= fit.contrast_gain[condition].value
-            r_max *= fit.response_gain[condition].value
-        power = (np.asarray(contrast, dtype=float) / c50) ** fit.exponent.value
-        mean: Floats = fit.baseline.value + r_max * power / (1 + power)
+            c50 /= fit.contrast_gain[condition].estimate
+            r_max *= fit.response_gain[condition].estimate
+        power = (np.asarray(contrast, dtype=float) / c50) ** fit.exponent.estimate
+        mean: Floats = fit.baseline.estimate + r_max * power / (1 + power)
         if self.likelihood == "binomial":
             return special.ndtr(special.ndtri(self.chance) + mean / 2)
         return mean
@@ -143,6 +138,11 @@ class GainFit:
         import pandas as pd
 
         return pd.DataFrame(self.estimates())
+
+    def _repr_html_(self) -> str:
+        table = self.to_dataframe()
+        verdict = f"<p>Best model: {self.best}. Estimates with both gains free:</p>"
+        return verdict + table[table.model == "both"].drop(columns="model").to_html(index=False)
 
     def plot(
         self, ax: Axes | None = None, *, model: str | None = None, legend: bool = True

@@ -26,6 +26,7 @@ from ksigma.results import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 MAX_SYNAPSES = 20_000_000
 
@@ -53,6 +54,16 @@ class Activity:
     steady: Floats
     spike_times: Floats
     spike_neurons: Ints
+
+    def to_dataframe(self) -> DataFrame:
+        """The trace by time, with a column for each neuron of the flattened [theta, x]."""
+        import pandas as pd
+
+        traces = self.response.reshape(len(self.time), -1)
+        return pd.DataFrame(traces, pd.Index(self.time, name="time")).rename_axis(columns="neuron")
+
+    def _repr_html_(self) -> str:
+        return self.to_dataframe().to_html(max_rows=10, max_cols=10)
 
     def plot(self, ax: Axes | None = None) -> Axes:
         """Each neuron's response against time."""
@@ -133,8 +144,8 @@ class NormalizationCircuit(Parameters):
         theta: ArrayLike = 0.0,
         contrasts: ArrayLike | None = None,
     ) -> Floats:
-        """The steady response, with the arguments and shape of the closed form's `probe`."""
-        table = contrast_table(scene, contrasts)
+        """The steady response with everything left on, as the closed form's `probe` gives it."""
+        scene, table = scene.steady(), contrast_table(scene, contrasts)
         steady = [self._run(scene, row, theta, x).steady for row in table]
         return np.reshape(steady, probe_shape(theta, x, contrasts))
 

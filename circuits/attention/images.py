@@ -9,13 +9,14 @@ Distances are in pixels, from the top left, and orientations in degrees.
 """
 
 from collections.abc import Sequence
+from math import prod
 from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import model_validator
 
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, check_size
 from ksigma.circuits.attention.grid import Axis
 from ksigma.circuits.attention.normalization import (
     Division,
@@ -92,6 +93,7 @@ def image_attention(fields: Sequence[ImageAttention], shape: tuple[int, ...]) ->
         check_gain(tuple(fields))
     except ValueError as error:
         raise ParameterError(str(error)) from None
+    check_size(prod(shape), "the attention field")
     theta = orientation_axis(shape[0])
     y, x = (Axis(0, 1, count, wraps=False) for count in shape[1:])
     gain = np.ones(shape, np.float32)

@@ -10,7 +10,10 @@ mᵢ(z) = Σₕ p(h | z)·Dᵢ(h); the area above normalizes their product; and 
 through p(h | z), is the attention field of the patch.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,6 +21,11 @@ from numpy.typing import ArrayLike
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.normalization import Division, non_negative, stages_from_drive
 from ksigma.errors import InputError, NoResultError
+from ksigma.results import axes_or_new
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 _VANISHING = 1e-100
 
@@ -28,6 +36,28 @@ class Beliefs:
 
     upper: Floats
     lower: Floats
+
+    def to_dataframe(self) -> DataFrame:
+        """A row for each cause in the area above, and for each feature in each patch."""
+        import pandas as pd
+
+        rows = [(area, *each) for area, belief in self._areas() for each in enumerate(belief)]
+        return pd.DataFrame(rows, columns=["area", "hypothesis", "belief"])
+
+    def _repr_html_(self) -> str:
+        return self.to_dataframe().to_html(index=False, max_rows=20)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The belief of the area above, and of each patch."""
+        ax = axes_or_new(ax)
+        for area, belief in self._areas():
+            ax.plot(belief, ".-", label=area)
+        ax.set(xlabel="Cause or feature", ylabel="Belief")
+        ax.legend()
+        return ax
+
+    def _areas(self) -> list[tuple[str, Floats]]:
+        return [("above", self.upper), *((f"patch {i}", row) for i, row in enumerate(self.lower))]
 
 
 def posterior(likelihood: ArrayLike, prior: ArrayLike, *, sigma: float = _VANISHING) -> Floats:

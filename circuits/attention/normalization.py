@@ -23,12 +23,13 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from ksigma.arrays import Floats, finite_array
 from ksigma.circuits.attention.grid import Grid, Pool
 from ksigma.circuits.attention.sheet import pool_sheet
-from ksigma.errors import InputError
+from ksigma.errors import InputError, ParameterError
 from ksigma.parameters import NonNegative, Parameters, Positive
 from ksigma.results import axes_or_new
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from pandas import DataFrame
 
 
 class Division(Parameters):
@@ -107,16 +108,33 @@ class Stages:
     suppressive_drive: Floats
     response: Floats
 
+    def to_dataframe(self) -> DataFrame:
+        """A column for each stage, and a row for each neuron, indexed as in the arrays."""
+        import pandas as pd
+
+        index = pd.MultiIndex.from_product([range(n) for n in self.response.shape or (1,)])
+        return pd.DataFrame({name: values.ravel() for name, values in vars(self).items()}, index)
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        ranges = {name: (v.min(), v.mean(), v.max()) for name, v in vars(self).items()}
+        return pd.DataFrame(ranges, ["min", "mean", "max"]).to_html()
+
     def plot(self, ax: Axes | None = None, *, stage: str = "response") -> Axes:
-        """Show one stage as a picture; that of an image is averaged over orientation."""
-        ax = axes_or_new(ax)
-        values = getattr(self, stage)
+        """Show one stage: a row of neurons as a line, and an image's averaged over orientation."""
+        if stage not in vars(self):
+            raise ParameterError(f"stage must be one of {', '.join(vars(self))}, not {stage!r}")
+        ax, values = axes_or_new(ax), getattr(self, stage)
+        ax.set_title(stage.replace("_", " ").capitalize())
+        if values.ndim < 2:
+            ax.plot(values, ".-")
+            return ax
         if values.ndim == 3:
             picture = ax.imshow(values.mean(axis=0), cmap="magma")
         else:
             picture = ax.imshow(values, cmap="magma", origin="lower", aspect="auto")
         ax.figure.colorbar(picture, ax=ax, shrink=0.8)
-        ax.set_title(stage.replace("_", " ").capitalize())
         return ax
 
 

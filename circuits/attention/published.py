@@ -18,9 +18,11 @@ from ksigma.circuits.attention.grid import Grid
 from ksigma.circuits.attention.normalization import Normalization
 from ksigma.circuits.attention.probe import probe
 from ksigma.circuits.attention.scene import Attention, Scene, Stimulus
+from ksigma.results import axes_or_new
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 RECORDED = 100.0
 """The receptive-field centre of the recorded neuron, which prefers θ = 0."""
@@ -59,6 +61,20 @@ class Curves:
             ),
             ignore_index=True,
         )
+
+    def _repr_html_(self) -> str:
+        import pandas as pd
+
+        return pd.DataFrame(self.responses, pd.Index(self.x, name="x")).to_html(max_rows=30)
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """A line for each condition; x is logarithmic if it is positive, as contrasts are."""
+        ax = axes_or_new(ax)
+        for name, values in self.responses.items():
+            ax.plot(self.x, values, label=name)
+        ax.set(xscale="log" if self.x.min() > 0 else "linear", ylabel="Response")
+        ax.legend()
+        return ax
 
 
 def published_figures(respond: Responder = probe, grid: Grid | None = None) -> dict[str, Curves]:

@@ -186,6 +186,14 @@ class Scene(Parameters):
         """The same scene under other attention fields, or under none."""
         return self.replace(attention=fields)
 
+    def steady(self) -> Self:
+        """The same scene with every stimulus and attention field left on."""
+        always = {"onset": 0, "offset": None, "frequency": 0}
+        return self.replace(
+            stimuli=[each.replace(**always) for each in self.stimuli],
+            attention=[each.replace(**always) for each in self.attention],
+        )
+
     def courses(self, time: Floats) -> Floats:
         """The strength of each stimulus and then each attention field, as [time, source]."""
         return np.column_stack([each.course(time) for each in (*self.stimuli, *self.attention)])

@@ -13,7 +13,8 @@ import numpy as np
 from scipy import special
 
 from ksigma.analysis.gain import MODELS, fit_gain
-from ksigma.analysis.gain_results import Estimate, GainFit, Likelihood
+from ksigma.analysis.gain_results import GainFit, Likelihood
+from ksigma.analysis.intervals import Interval
 from ksigma.errors import InputError, NoResultError
 from ksigma.studies.attention.table import AttentionFitSettings, Group, read_groups
 from ksigma.studies.executor import Workers, map_items
@@ -90,7 +91,7 @@ def run_attention_fit(
             for gain in _GAINS
         }
         summary["across_groups"] = {t: _combine([getattr(f, t) for f in fits]) for t in _TESTS}
-        sections = _sections(settings, results, [p.picture for p in pages if p.picture])
+        sections = _sections(shared, results, [p.picture for p in pages if p.picture])
         title = "Contrast gain or response gain?"
         return run.finish(title, results, summary, sections, failures=len(outcomes) - len(fits))
 
@@ -129,13 +130,17 @@ def _likelihood(settings: AttentionFitSettings, group: Group) -> Likelihood | Li
     return "quasi-poisson" if quiet else settings.likelihood
 
 
+def group_column(name: str) -> str:
+    """What the results call a `by` column: ``group_<name>`` if a result has that name."""
+    return f"group_{name}" if name in _RESERVED else name
+
+
 def _keyed(group: Group, row: Row) -> Row:
-    """The group's columns first; one that shares a name with a result is ``group_<name>``."""
-    return {f"group_{c}" if c in _RESERVED else c: v for c, v in group.key.items()} | row
+    return {group_column(name): value for name, value in group.key.items()} | row
 
 
-def _interval(name: str, estimate: Estimate) -> Row:
-    return {name: estimate.value, f"{name}_low": estimate.low, f"{name}_high": estimate.high}
+def _interval(name: str, interval: Interval) -> Row:
+    return dict(zip((name, f"{name}_low", f"{name}_high"), interval, strict=True))
 
 
 def _results(fit: GainFit) -> list[Row]:
@@ -147,7 +152,7 @@ def _results(fit: GainFit) -> list[Row]:
         | _interval("contrast_gain_alone", fit.models["contrast"].contrast_gain[name])
         | _interval("response_gain_alone", fit.models["response"].response_gain[name])
         | {test: getattr(fit, test) for test in _TESTS}
-        | {key: getattr(both, key).value for key in ("r_max", "c50", "exponent", "baseline")}
+        | {key: getattr(both, key).estimate for key in ("r_max", "c50", "exponent", "baseline")}
         | {key: getattr(fit, key) for key in ("observations", "likelihood", "dispersion")}
         for name in fit.conditions[1:]
     ]
@@ -181,7 +186,7 @@ def _draw_page(number: int, groups: list[Group], fits: list[GainFit | str]) -> P
             legends.add(fit.conditions)
             plain_log_ticks(ax)
             ax.locator_params(axis="y", nbins=3)
-            verdict = f"best: {fit.best}" if fit.responsive else "no response to contrast"
+            verdict = f"best: {fit.best}" if fit.responsive else "no rise with contrast"
             ax.set_title(f"{title}\n{verdict}", fontsize=8, y=1)
             # Labels left to place themselves measure every tick, on each of the two renderings.
             ax.xaxis.set_label_coords(0.5, -0.27 / box[3])
@@ -190,7 +195,10 @@ def _draw_page(number: int, groups: list[Group], fits: list[GainFit | str]) -> P
             ax.set_ylabel(ax.get_ylabel() if column == 0 else "")
 
     by = f" Titles give {', '.join(groups[0].key)}." if groups[0].key else ""
-    caption = f"Means with standard errors, and the model that frees both gains.{by}"
+    caption = (
+        "Means with standard errors, and the model that frees both gains. Squares are at zero "
+        f"contrast, and are drawn left of the lowest other.{by}"
+    )
     return render(draw, f"fits-{number}", caption, size=(width, height), layout="none")
 
 
@@ -230,7 +238,8 @@ def _sections(
     responsive = [row for row in results if row.get("responsive")]
     text = (
         "Contrast gain divides c50 and response gain multiplies the ceiling; 1 is no change from "
-        f"the reference. Both come from the model that frees both, with {settings.level:.0%} "
+        f"the reference condition, “{settings.reference}”. Both come from the model that frees "
+        f"both, with {100 * settings.level:g}% "
         "profile-likelihood intervals; 0 or inf is an end that the data leave open. A best model "
         "of neither means that no gain was shown, not that there is none. A gain marked alone is "
         "from the model that holds the other at 1."

@@ -11,6 +11,8 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.published import Curves
+from ksigma.errors import ParameterError
+from ksigma.results import Result, axes_or_new
 from ksigma.studies.figures import GREY, Picture, plain_log_ticks, render
 from ksigma.studies.report import Section
 
@@ -54,6 +56,8 @@ class Panel:
         ax.set(title=self.title, xlabel=self.x_label, ylabel=self.y_label)
         if "x" in self.log:
             ax.set_xscale("log")
+        else:
+            ax.locator_params(axis="x", nbins=6)
         if "y" in self.log:
             ax.set_yscale("log")
         else:
@@ -115,13 +119,25 @@ class MapPanel:
 
 
 @dataclass(frozen=True)
-class Experiment:
+class Experiment(Result):
     """What was done (`text`), what came out (`panels`) and its headline numbers (`measures`)."""
 
     title: str
     text: str
-    panels: tuple[Panel | MapPanel, ...]
+    panels: tuple[Panel | MapPanel, ...] = field(repr=False)
     measures: dict[str, float]
+
+    def as_row(self) -> dict[str, object]:
+        """The `measures`."""
+        return dict(self.measures)
+
+    def plot(self, ax: Axes | None = None, *, panel: int = 0) -> Axes:
+        """One of the `panels`, counted from 0."""
+        if not 0 <= panel < len(self.panels):
+            raise ParameterError(f"panel must be from 0 to {len(self.panels) - 1}, not {panel}")
+        ax = axes_or_new(ax)
+        self.panels[panel].plot(ax)
+        return ax
 
     def section(self, name: str) -> Section:
         """Its part of a report, with its figure saved as `name`."""

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from ksigma.analysis.heaviness import skewness_and_kurtosis
 from ksigma.analysis.saliency import PUBLISHED_K, Saliency, saliency_threshold
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, check_size
 from ksigma.circuits.attention.images import (
     ImageAttention,
     ImageNormalization,
@@ -22,13 +22,16 @@ from ksigma.circuits.attention.images import (
 from ksigma.circuits.attention.normalization import Stages
 from ksigma.circuits.attention.scene import Gain
 from ksigma.circuits.energy import Filters, orientation_channels
-from ksigma.errors import InputError
+from ksigma.errors import InputError, ParameterError
 from ksigma.parameters import InputPath, Parameters, Positive
+from ksigma.results import axes_or_new
 from ksigma.stimuli.images import read_image
+from ksigma.studies.figures import shrink
 from ksigma.studies.storage import Row
 
 if TYPE_CHECKING:
     import pandas as pd
+    from matplotlib.axes import Axes
 
 
 class MapField(Parameters):
@@ -104,15 +107,31 @@ class ImageEffect:
 
         return pd.DataFrame.from_dict(self.measures(), orient="index")
 
+    def _repr_html_(self) -> str:
+        return self.to_dataframe().T.to_html()
+
+    def plot(self, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+        """One of the `maps`, by default the last, from 0 to four times its σ."""
+        name = name or list(self.maps)[-1]
+        if name not in self.maps:
+            raise ParameterError(f"name must be one of {', '.join(self.maps)}, not {name!r}")
+        ax = axes_or_new(ax)
+        ax.imshow(shrink(self.maps[name]), cmap="magma", vmin=0, vmax=4 * self.saliency[name].sigma)
+        ax.set_title(f"{name.capitalize()}, 0 to 4σ")
+        ax.set_axis_off()
+        return ax
+
 
 def image_effect(image: ArrayLike, viewing: Viewing | None = None) -> ImageEffect:
     """Filter a 2-D image, normalize it without attention and with it, and threshold each."""
     viewing = viewing or Viewing()
+    check_size(np.size(image) * viewing.filters.orientations, "the image's energy by orientation")
     energy = orientation_channels(image, viewing.filters)
     stages = normalize_energy(energy, model=viewing.model)
     maps = {"energy": energy.sum(axis=0), "normalized": stages.response.sum(axis=0)}
     saliency = {name: saliency_threshold(values, k=viewing.k) for name, values in maps.items()}
     if viewing.attention or viewing.map or viewing.salient:
+        del stages  # three arrays as large as the energy
         gain = image_attention(viewing.attention, energy.shape)
         if given := viewing.map:
             weights = read_image(given.file)
@@ -120,6 +139,11 @@ def image_effect(image: ArrayLike, viewing: Viewing | None = None) -> ImageEffec
                 raise InputError(
                     f"{given.file} has shape {weights.shape}, but the image has "
                     f"{energy.shape[1:]}; resize the map"
+                )
+            if weights.min() < 0 or not weights.any():
+                raise InputError(
+                    f"{given.file} runs from {weights.min():g} to {weights.max():g}; a map of "
+                    "attention is bright on black, with nothing below 0"
                 )
             gain *= map_attention(weights, peak=given.peak, width=given.width)
         if own := viewing.salient:

@@ -4,12 +4,15 @@ A contrast-response function is fitted with and without attention. Contrast gain
 by which c50 falls, and response gain the factor by which the ceiling rises.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ksigma.analysis.gain import fit_gain
+from ksigma.analysis.gain import MAX_GAIN, fit_gain
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.normalization import Normalization
 from ksigma.circuits.attention.probe import probe
@@ -20,14 +23,19 @@ from ksigma.circuits.attention.published import (
     away_and_attended,
     two_sides,
 )
+from ksigma.errors import NoResultError
+from ksigma.results import Result
 from ksigma.studies.attention.panels import Experiment, MapPanel, Panel
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 CONTRASTS = np.logspace(-5, 0, 16)
 MARKERS = {"closed form": "-", "rate": "o", "spiking": "x"}
 
 
 @dataclass(frozen=True)
-class GainRegime:
+class GainRegime(Result):
     """How attention changed a contrast-response function.
 
     Attributes
@@ -39,10 +47,20 @@ class GainRegime:
         pure response gain. None if attention changed nothing.
     """
 
-    curves: Curves
+    curves: Curves = field(repr=False)
     contrast_gain: float
     response_gain: float
     response_share: float | None
+
+    def as_row(self) -> dict[str, object]:
+        """The two gains and the share."""
+        return {name: value for name, value in vars(self).items() if name != "curves"}
+
+    def plot(self, ax: Axes | None = None) -> Axes:
+        """The two contrast-response functions."""
+        ax = self.curves.plot(ax)
+        ax.set_xlabel("Contrast")
+        return ax
 
 
 def measure_gain(curves: Curves) -> GainRegime:
@@ -54,8 +72,12 @@ def measure_gain(curves: Curves) -> GainRegime:
         np.r_[reference, attended],
         likelihood="gaussian",
     ).models["both"]
-    contrast, response = fit.contrast_gain["1"].value, fit.response_gain["1"].value
+    contrast, response = fit.contrast_gain["1"].estimate, fit.response_gain["1"].estimate
     sizes = np.abs(np.log([contrast, response]))
+    if sizes.max() > np.log(MAX_GAIN) - 1e-6:
+        raise NoResultError(
+            f"attention changes a gain more than {MAX_GAIN:g}-fold; use a milder peak"
+        )
     share = float(sizes[1] / sizes.sum()) if sizes.sum() > 1e-4 else None
     return GainRegime(curves, contrast, response, share)
 

@@ -14,7 +14,7 @@ from ksigma.circuits.engine import Target
 from ksigma.circuits.rate import RateCircuit
 from ksigma.circuits.sigma import SigmaCircuit
 from ksigma.circuits.spiking import SpikingCircuit
-from ksigma.errors import NoResultError
+from ksigma.errors import InputError, NoResultError
 from ksigma.parameters import InputPath
 from ksigma.stimuli.images import read_image
 from ksigma.stimuli.sources import bundled_photographs
@@ -90,8 +90,8 @@ def run_attention(
     image = read_image(path, variable=scene.variable, frame=scene.frame, linearize=scene.linearize)
     try:
         effect = image_effect(image, scene)
-    except NoResultError as error:
-        raise NoResultError(f"{path}: {error}") from None
+    except (InputError, NoResultError) as error:
+        raise type(error)(f"{path}: {error}") from None
     inputs = [path, scene.map.file] if scene.map else [path]
     with start_run("attention run", settings, out, inputs) as run:
         every: dict[str, SigmaCircuit] = {"rate": scene.rate, "spiking": scene.spiking}
@@ -148,14 +148,12 @@ def _draw(image: Floats, effect: ImageEffect, masks: dict[str, Mask]) -> Picture
                 left[1].imshow(gain), cax=left[1].inset_axes((0, -0.08, 1, 0.04)), location="bottom"
             )
             left[1].set_title("Attention field, greatest over θ")
-        for (top, middle, bottom), (name, values) in zip(columns, effect.maps.items(), strict=True):
-            found = effect.saliency[name]
-            top.imshow(shrink(values), cmap="magma", vmin=0, vmax=4 * found.sigma)
-            top.set_title(f"{name.capitalize()}, 0 to 4σ")
+        for (top, middle, bottom), name in zip(columns, effect.maps, strict=True):
+            effect.plot(top, name=name)
             middle.imshow(shrink(masks[name]), cmap="gray_r")
             middle.set_title(f"Above θ: {masks[name].mean():.1%}")
-            found.plot(bottom)
-        for ax in (*left, *(ax for column in columns for ax in column[:2])):
+            effect.saliency[name].plot(bottom)
+        for ax in (*left, *(column[1] for column in columns)):
             ax.set_axis_off()
 
     caption = "Each map, its salient pixels and its histogram."

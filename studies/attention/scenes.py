@@ -56,11 +56,6 @@ def contrast_response(scene: Scene, record: Recording, respond: Responder = prob
     """The steady curves without the scene's attention and with it, with everything left on."""
     if max(record.varied, default=0) >= len(scene.stimuli):
         raise ParameterError(f"record.varied counts the {len(scene.stimuli)} stimuli from 0")
-    steady = {"onset": 0, "offset": None, "frequency": 0}
-    scene = scene.replace(
-        stimuli=[each.replace(**steady) for each in scene.stimuli],
-        attention=[each.replace(**steady) for each in scene.attention],
-    )
     contrasts = np.unique(record.contrasts)
     table = np.repeat(contrast_table(scene, None), len(contrasts), axis=0)
     table[:, record.varied or slice(None)] = contrasts[:, None]
@@ -123,13 +118,11 @@ def finish_scene(
 
 
 def _gains(curves: Curves) -> Row:
-    """None for each, where there are too few contrasts or the neuron is silent."""
-    names = "contrast_gain", "response_gain", "response_share"
+    """None for each, where contrasts are too few, the neuron is silent or a gain is too great."""
     try:
-        regime = measure_gain(curves)
+        return measure_gain(curves).as_row()
     except NoResultError:
-        return dict.fromkeys(names)
-    return {name: getattr(regime, name) for name in names}
+        return dict.fromkeys(("contrast_gain", "response_gain", "response_share"))
 
 
 def _draw_stages(scene: Scene, stages: Stages) -> Picture:

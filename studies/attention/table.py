@@ -1,5 +1,6 @@
 """Read a lab's table of responses by contrast and condition, and split it into groups."""
 
+import re
 import unicodedata
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
@@ -157,7 +158,7 @@ def _factor(table: Table, column: str, *, any_case: bool) -> tuple[NDArray[np.st
     """A column's distinct labels, in order, and each row's place among them; −1 if it is empty.
 
     Numbers go in numerical order and in one spelling, unless that would alter identifiers such
-    as ``007``, or merge ``1.1`` with ``1.10``.
+    as ``007`` and ``TRUE``, or merge ``1.1`` with ``1.10``.
     """
     cells = table.labels(column)
     spellings, spelling = np.unique(cells, return_inverse=True)
@@ -176,7 +177,7 @@ def _factor(table: Table, column: str, *, any_case: bool) -> tuple[NDArray[np.st
     except InputError:
         values = np.full(len(texts), np.nan)
     numeric = np.isfinite(values[filled]).all() and len(set(values[filled])) == filled.sum()
-    if numeric and not any((t[:1] == "0" and t[1:2].isdigit()) or len(t) > 15 for t in texts):
+    if numeric and not any(re.match(r"0\d|[^\W\d]|.{16}", text) for text in texts[filled]):
         order = np.argsort(values)
         texts, filled = np.array([label(value) for value in values[order]]), filled[order]
         codes = np.argsort(order)[codes]

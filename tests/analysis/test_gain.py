@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 
 from ksigma.analysis.gain import fit_gain
+from ksigma.analysis.gain_data import order_conditions
 from ksigma.errors import InputError, NoResultError, ParameterError
 
 LEVELS = np.array([0, 0.02, 0.04, 0.08, 0.16, 0.32, 0.64, 1.0])
@@ -42,7 +43,7 @@ def test_exact_curves_give_their_model_and_parameters(model, unit):
     best = fit.models[fit.best]
     assert fit.best == model
     found = best.r_max, best.c50, best.exponent, best.baseline
-    assert_allclose([each.value for each in found], [40 * unit, 12, 2, 4 * unit], rtol=1e-6)
+    assert_allclose([each.estimate for each in found], [40 * unit, 12, 2, 4 * unit], rtol=1e-6)
     assert_allclose(fit.predict(12, "1"), unit * curve(0.12, 1, *GAINS[model]), rtol=1e-6)
 
 
@@ -74,7 +75,7 @@ def test_the_optimum_and_its_profile_agree_with_scipy(kind):
     start = np.log([1, 40 if kind == "poisson" else 3, 0.1, 2, 4])
     value, low, high = (optimize.minimize(loss, start, (g,)) for g in both.contrast_gain["1"])
     found = both.response_gain["1"], both.r_max, both.c50, both.exponent
-    assert_allclose([each.value for each in found], np.exp(value.x[:4]), rtol=1e-3)
+    assert_allclose([each.estimate for each in found], np.exp(value.x[:4]), rtol=1e-3)
     assert_allclose([low.fun - value.fun, high.fun - value.fun], stats.chi2.ppf(0.95, 1), rtol=0.01)
 
 
@@ -92,7 +93,7 @@ def test_counts_over_unequal_durations_give_rates():
     seconds = rng.uniform(0.1, 2, len(contrast))
     counts = rng.poisson(seconds * curve(contrast, attended, 1, 1.4))
     fit = fit_gain(contrast, attended, counts, duration=seconds)
-    assert fit.models["both"].r_max.value == pytest.approx(40, rel=0.03)
+    assert fit.models["both"].r_max.estimate == pytest.approx(40, rel=0.03)
     assert fit.dispersion == pytest.approx(1, abs=0.1)
 
 
@@ -108,9 +109,11 @@ def test_three_conditions_are_measured_against_the_usual_reference():
     rates = np.concatenate([curve(LEVELS, 1, 1, gain) for gain in gains.values()])
     arguments = np.tile(LEVELS, 3), np.repeat(list(gains), 8), rates
     found = fit_gain(*arguments).models["response"].response_gain
-    assert {k: e.value for k, e in found.items()} == pytest.approx({"invalid": 0.7, "valid": 1.4})
+    assert {k: e.estimate for k, e in found.items()} == pytest.approx(
+        {"invalid": 0.7, "valid": 1.4}
+    )
     other = fit_gain(*arguments, reference="invalid").models["response"].response_gain
-    assert other["valid"].value == pytest.approx(2)
+    assert other["valid"].estimate == pytest.approx(2)
 
 
 def test_other_chance_levels():
@@ -172,3 +175,18 @@ def test_unusable_data_are_named(changes, error, named):
     }
     with pytest.raises(error, match=named):
         fit_gain(**data | changes)
+
+
+@pytest.mark.parametrize(
+    ("names", "given", "reference"),
+    [
+        (["attended", "not attended"], None, "not attended"),
+        (["Attend-In", "Attend-Opposite"], None, "Attend-Opposite"),
+        (["cued", "other"], None, "other"),
+        (["invalid", "neutral", "valid"], None, "neutral"),
+        (["0", "1"], None, "0"),
+        (["left", "right"], "RIGHT", "right"),
+    ],
+)
+def test_the_attended_condition_is_not_taken_for_the_reference(names, given, reference):
+    assert order_conditions(names, given)[0] == reference

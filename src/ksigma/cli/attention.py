@@ -104,7 +104,7 @@ def fit(
     scheduler: Scheduler = None,
 ) -> None:
     """Fit contrast gain, response gain, both and neither to firing rates or trials."""
-    from ksigma.studies.attention.fit import run_attention_fit
+    from ksigma.studies.attention.fit import group_column, run_attention_fit
     from ksigma.studies.attention.table import AttentionFitSettings
 
     settings = settings_from(
@@ -126,4 +126,4 @@ def fit(
     )
     gains = ["contrast_gain", "response_gain", "p_any_gain"]
     result = run_attention_fit(settings, out=out, workers=scheduler or jobs)
-    finish(result, [*settings.by, "status", "condition", "best", *gains])
+    finish(result, [*map(group_column, settings.by), "status", "condition", "best", *gains])

@@ -48,6 +48,12 @@ def test_the_rate_circuit_settles_on_the_closed_form(scene):
 
 
 @pytest.mark.compiled
+def test_a_circuits_probe_ignores_timing_as_the_closed_forms_does():
+    scene = Scene(stimuli=[Stimulus(offset=0.2)], attention=[Attention(x=0, width=3, onset=0.6)])
+    assert_allclose(RateNormalization().probe(scene, x=0), on_its_grid(scene, x=0), rtol=1e-8)
+
+
+@pytest.mark.compiled
 @pytest.mark.parametrize("contrast", [1e-5, 1e-2, 1, 1e3])
 def test_the_rate_circuit_never_overshoots(contrast):
     activity = RateNormalization().run(Scene(stimuli=[Stimulus(contrast=contrast)]), x=0)

@@ -60,7 +60,7 @@ def test_semicolons_and_decimal_commas_give_the_same_groups(tmp_path):
     assert np.array_equal(german.groups[1].numbers["response"], plain.groups[1].numbers["response"])
 
 
-@pytest.mark.parametrize("cells", [["007", "12"], ["1.1", "1.10"]])
+@pytest.mark.parametrize("cells", [["007", "12"], ["1.1", "1.10"], ["FALSE", "TRUE"]])
 def test_identifiers_that_look_like_numbers_are_kept(tmp_path, cells):
     table = write(tmp_path, HEADER, *rows(cells[0]), *rows(cells[1]))
     groups = read_groups(AttentionFitSettings(table=table, by=["cell"])).groups
@@ -122,3 +122,11 @@ def test_the_trials_of_jigo_and_carrasco(reference_data):
     for fit in fits:
         loss = {name: model.deviance for name, model in fit.models.items()}
         assert loss["both"] <= min(loss["contrast"], loss["response"]) <= loss["neither"]
+
+
+def test_the_reference_and_a_group_named_like_a_result_are_shown(tmp_path):
+    table = write(tmp_path, "model,contrast,condition,response", *rows("macaque"))
+    out = tmp_path / "run"
+    result = CliRunner().invoke(app, ["fit", str(table), "--by", "model", "--out", str(out)])
+    assert "macaque" in result.output
+    assert "reference condition, “away”" in (out / "report.html").read_text(encoding="utf-8")

@@ -9,6 +9,7 @@ from ksigma.cli.attention import app
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.stimuli.config import read_config
 from ksigma.studies.attention.pictures import Viewing, image_effect
+from ksigma.studies.attention.regimes import gain_regime
 from ksigma.studies.attention.run import AttentionRunSettings, run_attention
 from ksigma.studies.attention.scenes import Recording, contrast_response
 from ksigma.studies.runs import open_run
@@ -119,3 +120,21 @@ def test_a_bad_config_names_its_key(tmp_path, config, named):
     (tmp_path / "config.toml").write_text(config)
     with pytest.raises(ParameterError, match=named):
         AttentionRunSettings(**read_config(tmp_path / "config.toml"))
+
+
+def test_a_huge_photograph_is_refused_before_it_is_filtered():
+    with pytest.raises(InputError, match="300,000,000 values, past the limit"):
+        image_effect(np.broadcast_to(np.nan, (5000, 10_000)))
+
+
+@pytest.mark.parametrize("level", [0.0, -1.0])
+def test_a_blank_or_negative_map_of_attention_is_named(tmp_path, level):
+    np.save(tmp_path / "gaze.npy", np.full((60, 160), level))
+    with pytest.raises(InputError, match=r"gaze\.npy runs from"):
+        image_effect(two_textures(), Viewing(map={"file": tmp_path / "gaze.npy"}))
+
+
+def test_a_gain_past_the_range_of_the_fit_is_not_reported_as_its_edge():
+    assert 15 < gain_regime(5, 60, peak=20).contrast_gain < 20
+    with pytest.raises(NoResultError, match="more than 30-fold"):
+        gain_regime(5, 60, peak=100)
