@@ -1,24 +1,25 @@
 """Labelled images for training: class folders, CIFAR-10, MNIST, or patches of photographs."""
 
-import gzip
+import hashlib
 import math
-import pickle
-import shutil
+import os
+import re
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from ksigma.arrays import Floats, Ints, check_size
+from ksigma.arrays import Floats, Ints, Mask
 from ksigma.errors import InputError, ParameterError
 from ksigma.parameters import Count, InputPath, Parameters
-from ksigma.stimuli.array_files import read_array, reading
+from ksigma.stimuli.archives import unpack
+from ksigma.stimuli.dataset_files import read_cifar_batch, read_idx
 from ksigma.stimuli.images import luminance
 from ksigma.stimuli.sources import Source, find_images, is_litter
 
@@ -35,6 +36,7 @@ _SPLIT_FOLDERS = {
     "test": "test",
     "testing": "test",
 }
+_SPLIT_WORD = re.compile(rf"(?<![a-z])({'|'.join(_SPLIT_FOLDERS)}|eval)(set|data)?(?![a-z])", re.I)
 _PATCH_SIZE = 24
 _SPLIT_SEED = 0  # every training seed is judged on the same images
 
@@ -108,37 +110,54 @@ def load_dataset(data: Data | None = None) -> Dataset:
     data = data or Data()
     rng = np.random.default_rng(_SPLIT_SEED)
     if data.path is None:
-        classes, splits = _patches(data, rng)
+        classes, splits, files = _patches(data, rng)
     else:
         with _unpacked(data.path) as folder:
-            classes, splits = _read_folder(folder, data)
-    for name, share in (("test", data.test_share), ("validation", data.validation_share)):
-        if name not in splits:
-            kept, held = _hold_out(splits["train"].labels, share, classes, rng)
-            splits["train"], splits[name] = splits["train"][kept], splits["train"][held]
+            classes, splits, files = _read_folder(folder, data)
+    shares = {"test": data.test_share, "validation": data.validation_share}
+    if missing := [name for name in shares if name not in splits]:
+        whole = splits["train"]
+        families, kept = _families(whole.images, files), np.arange(len(whole))
+        for name in missing:
+            held = _hold_out(whole.labels[kept], families[kept], shares[name], classes, rng)
+            splits[name], kept = whole[kept[held]], kept[~held]
+        splits["train"] = whole[kept]
     train, validation, test = (
         splits[name][rng.permutation(len(splits[name]))] for name in ("train", "validation", "test")
     )
     return Dataset(classes, train, validation, test)
 
 
-Splits = tuple[tuple[str, ...], dict[str, Split]]
+Splits = tuple[tuple[str, ...], dict[str, Split], Sequence[Path]]
+"""The classes, the splits that the data bring, and each training image's file, if it has one."""
+
+
+def _families(images: Floats, files: Sequence[Path]) -> Ints:
+    """Frames of one file and images with equal pixels share a number, and so a split."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    first: dict[object, int] = {}
+    keys = [*enumerate(hashlib.sha256(image).digest() for image in images), *enumerate(files)]
+    ours, theirs = np.array([(index, first.setdefault(key, index)) for index, key in keys]).T
+    links = coo_array((np.ones(len(ours)), (ours, theirs)), shape=(len(images), len(images)))
+    return connected_components(links, directed=False)[1]
 
 
 def _hold_out(
-    labels: Ints, share: float, classes: Sequence[str], rng: np.random.Generator
-) -> tuple[Ints, Ints]:
-    """Indices to keep and to hold out, with at least one of every class on each side."""
-    held = np.zeros(len(labels), bool)
+    labels: Ints, families: Ints, share: float, classes: Sequence[str], rng: np.random.Generator
+) -> Mask:
+    """Which images to hold out: whole families, and at least one of every class."""
+    held = []
     for label in np.unique(labels):
-        members = np.flatnonzero(labels == label)
-        if len(members) < 2:
+        own = np.unique(families[labels == label])
+        if len(own) < 2:
             raise InputError(
-                f"class {classes[label]!r} has too few images to give one each to training, "
-                "validation and testing; add some"
+                f"class {classes[label]!r} has too few distinct files to give one each to "
+                "training, validation and testing; add some, or make train/, val/ and test/"
             )
-        held[rng.choice(members, max(1, round(share * len(members))), replace=False)] = True
-    return np.flatnonzero(~held), np.flatnonzero(held)
+        held.append(rng.choice(own, max(1, round(share * len(own))), replace=False))
+    return np.isin(families, np.concatenate(held))
 
 
 def _patches(data: Data, rng: np.random.Generator) -> Splits:
@@ -162,10 +181,11 @@ def _patches(data: Data, rng: np.random.Generator) -> Splits:
             starts = rng.choice(own, counts[name]) + rng.integers(size + 1, size=(counts[name], 2))
             patches[name] += [picture[:, y : y + size, x : x + size] for y, x in starts]
     labels = np.arange(len(classes))
-    return classes, {
+    splits = {
         name: Split(np.array(patches[name], np.float32), labels.repeat(counts[name]))
         for name in shares
     }
+    return classes, splits, ()
 
 
 @contextmanager
@@ -177,19 +197,38 @@ def _unpacked(path: Path) -> Iterator[Path]:
         folder = path
         if path.is_file():
             folder = Path(scratch, path.name)
-            formats = {
-                s: name for name, suffixes, _ in shutil.get_unpack_formats() for s in suffixes
-            }
-            kind = next((formats[s] for s in formats if path.name.lower().endswith(s)), None)
-            if kind is None:
-                raise InputError(f"{path.name} is no folder or archive; name the data's folder")
-            with reading(path):  # the filter keeps a tar's members inside; ZIP does that unasked
-                shutil.unpack_archive(path, folder, kind, filter=None if kind == "zip" else "data")
+            folder.mkdir()
+            unpack(path, folder)
         yield folder
 
 
 def _subfolders(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.iterdir() if path.is_dir() and not is_litter(path))
+    """All but litter and ksigma's own runs."""
+    found = (path for path in sorted(folder.iterdir()) if path.is_dir() and not is_litter(path))
+    return [
+        p
+        for p in found
+        if not ((p / "run.json").exists() or (p.name == "runs" and any(p.glob("*/run.json"))))
+    ]
+
+
+def _name(folder: Path) -> str:
+    return os.fsencode(folder.name).decode(errors="backslashreplace")
+
+
+def _split_folders(root: Path) -> dict[str, Path]:
+    """Each split's folder. A folder that may be meant as a split is never taken for a class."""
+    folders = _subfolders(root)
+    parts = {_SPLIT_FOLDERS.get(path.name.lower(), ""): path for path in folders}
+    if "train" in parts and _subfolders(parts["train"]):  # else it is a class: a train
+        if "" not in parts and len(parts) == len(folders):
+            return parts
+    elif sum(bool(_SPLIT_WORD.search(path.name)) for path in folders) < 2:
+        return {"train": root}
+    raise InputError(
+        f"{root.name} holds {', '.join(map(_name, folders))}, which are neither classes nor "
+        "splits; splits are train/, val/ and test/ alone, each with class folders inside"
+    )
 
 
 def _read_folder(folder: Path, data: Data) -> Splits:
@@ -204,11 +243,8 @@ def _read_folder(folder: Path, data: Data) -> Splits:
 
 
 def _class_folders(root: Path, data: Data) -> Splits:
-    folders = _subfolders(root)
-    parts = {_SPLIT_FOLDERS[p.name.lower()]: p for p in folders if p.name.lower() in _SPLIT_FOLDERS}
-    if "train" not in parts or not _subfolders(parts["train"]):  # a train can be a class, too
-        parts = {"train": root}
-    classes = tuple(path.name for path in _subfolders(parts["train"]))
+    parts = _split_folders(root)
+    classes = tuple(map(_name, _subfolders(parts["train"])))
     if len(classes) < 2:
         raise InputError(
             f"{parts['train'].name} holds neither two or more class folders nor the files of "
@@ -229,7 +265,7 @@ def _class_folders(root: Path, data: Data) -> Splits:
                 )
             image[...] = pixels
         splits[name] = Split(images, np.array([label for _, label in labelled]))
-    return classes, splits
+    return classes, splits, [source.path for source, _ in sources["train"]]
 
 
 def _class_images(part: Path, classes: Sequence[str]) -> list[tuple[Source, int]]:
@@ -239,14 +275,14 @@ def _class_images(part: Path, classes: Sequence[str]) -> list[tuple[Source, int]
         raise InputError(f"{part.name} holds no class folders; sort its images into some")
     labelled = []
     for folder in folders:
-        place = f"{part.name}/{folder.name}"
-        if folder.name not in classes:
+        place = f"{_name(part)}/{_name(folder)}"
+        if _name(folder) not in classes:
             raise InputError(f"class {place} has no training images; add some, or remove it")
         try:
             sources = find_images([folder])
         except InputError:
             raise InputError(f"class {place} is empty; add images, or remove it") from None
-        label = classes.index(folder.name)
+        label = classes.index(_name(folder))
         labelled += [(Source(s.path, f"{place}/{s.label}", s.frame), label) for s in sources]
     return labelled
 
@@ -307,48 +343,9 @@ def _cifar(folder: Path, files: Mapping[str, Path], data: Data) -> Splits:
     splits = {}
     for name, own in stems.items():
         paths = [_one_of(folder, files, stem, f"{stem}.bin", f"{stem}.mat") for stem in own]
-        pixels, labels = map(np.concatenate, zip(*map(_cifar_batch, paths), strict=True))
+        pixels, labels = map(np.concatenate, zip(*map(read_cifar_batch, paths), strict=True))
         splits[name] = _from_bytes(pixels, labels, data)
-    return tuple(_CIFAR_CLASSES.split()), splits
-
-
-def _cifar_batch(path: Path) -> tuple[NDArray[np.uint8], Ints]:
-    with reading(path):
-        if path.suffix == ".bin":
-            records = np.fromfile(path, np.uint8).reshape(-1, 3073)
-            pixels, labels = records[:, 1:], records[:, 0]
-        elif path.suffix == ".mat":
-            pixels, labels = (read_array(path, variable=name) for name in ("data", "labels"))
-        else:
-            with path.open("rb") as file:
-                batch = _ArrayUnpickler(file, encoding="bytes").load()
-            pixels, labels = batch[b"data"].array(), np.array(batch[b"labels"])
-        if pixels.dtype != np.uint8 or not np.isin(labels, range(10)).all():
-            raise InputError(f"{path.name} is not a batch of CIFAR-10; download it again")
-        return pixels.reshape(labels.size, 3, 32, 32), labels.ravel()
-
-
-class _Recorded:
-    """Stands in for NumPy's classes in a pickle: it keeps their state, and does nothing."""
-
-    def __init__(self, *arguments: object) -> None:
-        pass
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self.state = state
-
-    def array(self) -> NDArray[np.uint8]:
-        _, shape, _, fortran, buffer = self.state
-        return np.frombuffer(buffer, np.uint8).reshape(shape, order="F" if fortran else "C")
-
-
-class _ArrayUnpickler(pickle.Unpickler):
-    """Reads CIFAR-10's pickles without importing or calling anything that they name."""
-
-    def find_class(self, module: str, name: str) -> type[_Recorded]:
-        if module.split(".")[0] == "numpy" and name in ("_reconstruct", "ndarray", "dtype"):
-            return _Recorded
-        raise pickle.UnpicklingError(f"it asks to run {module}.{name}, which CIFAR-10 does not")
+    return tuple(_CIFAR_CLASSES.split()), splits, ()
 
 
 def _mnist(folder: Path, files: Mapping[str, Path], data: Data) -> Splits:
@@ -356,7 +353,7 @@ def _mnist(folder: Path, files: Mapping[str, Path], data: Data) -> Splits:
 
     def read(stem: str, axes: int) -> NDArray[np.uint8]:
         names = (f"{stem}{mark}idx{axes}-ubyte{gz}" for mark in "-." for gz in ("", ".gz"))
-        return _idx(_one_of(folder, files, *names), axes)
+        return read_idx(_one_of(folder, files, *names), axes)
 
     splits = {}
     for name, stem in (("train", "train"), ("test", "t10k")):
@@ -367,13 +364,4 @@ def _mnist(folder: Path, files: Mapping[str, Path], data: Data) -> Splits:
             )
         splits[name] = _from_bytes(pixels[:, None], labels, data)
     count = max(int(split.labels.max()) for split in splits.values()) + 1
-    return tuple(map(str, range(count))), splits
-
-
-def _idx(path: Path, axes: int) -> NDArray[np.uint8]:
-    with reading(path), gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
-        if file.read(4) != bytes([0, 0, 8, axes]):
-            raise InputError(f"{path.name} is not an IDX file of bytes in {axes} dimensions")
-        shape = np.frombuffer(file.read(4 * axes), ">u4").tolist()
-        check_size(math.prod(shape), path.name)
-        return np.frombuffer(file.read(math.prod(shape)), np.uint8).reshape(shape)
+    return tuple(map(str, range(count))), splits, ()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from ksigma.arrays import Floats, Ints
+from ksigma.arrays import Floats, Ints, finite_array
 from ksigma.stimuli.datasets import Split
 from ksigma.training.model import LateralCNN
 
@@ -37,6 +37,7 @@ def classify(model: LateralCNN, split: Split) -> Ints:
 @torch.no_grad()
 def read_out(model: LateralCNN, activity: Floats) -> Ints:
     """The class numbers that the model's read-out gives activity [image, channel, row, column]."""
+    activity = finite_array(activity, "activity (of the images that settled)", ndim=4)
     return model.scores(torch.tensor(activity).to(model.mean)).argmax(1).numpy(force=True)
 
 

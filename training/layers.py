@@ -20,10 +20,12 @@ from ksigma.training.fourier import Fourier, fourier_for
 MAX_FOURIER_SIDE = 96
 """A transform costs more per pixel as images grow; past this the direct sum is as fast."""
 
+_MAX_MIXING = 2**25  # values in M, of which training holds several copies
+
 
 def convolve(images: Tensor, kernel: Tensor, bias: Tensor) -> Tensor:
     """kernel∗images + bias, zero-padded to the same size; the indices are torch's usual ones."""
-    if not _by_fourier(images):
+    if not _by_fourier(images, kernel):
         return torch.conv2d(images, kernel, bias, padding=kernel.shape[-1] // 2)
     fourier = fourier_for(kernel, (images.shape[2], images.shape[3]))
     return _apply(_Convolution, _laid_out(images), fourier.mixing(kernel), bias, fourier)
@@ -35,7 +37,7 @@ def run_loops(
     """`h` after `lead_in` loops that gradients do not pass, and then `loops` that they do."""
     if not torch.is_grad_enabled():
         lead_in, loops = lead_in + loops, 0
-    if _by_fourier(h):
+    if _by_fourier(h, kernel):
         fourier = fourier_for(kernel, (h.shape[2], h.shape[3]))
         start = _laid_out(h.detach() if lead_in else h)
         mixing = fourier.mixing(kernel)
@@ -47,8 +49,11 @@ def run_loops(
     return h
 
 
-def _by_fourier(h: Tensor) -> bool:
-    return h.device.type == "cpu" and max(h.shape[2:]) <= MAX_FOURIER_SIDE
+def _by_fourier(h: Tensor, kernel: Tensor) -> bool:
+    (height, width), (outputs, inputs, size, _) = h.shape[2:], kernel.shape
+    mixing = 2 * (height + size // 2) * (width + size // 2) * outputs * inputs
+    small = max(height, width) <= MAX_FOURIER_SIDE and mixing <= _MAX_MIXING
+    return small and h.device.type == "cpu"
 
 
 def _laid_out(h: Tensor) -> Tensor:

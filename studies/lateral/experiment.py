@@ -74,13 +74,20 @@ class LateralExperimentSettings(Parameters):
     pictures: tuple[InputPath, ...] = ()
     crop: Count = 128
     dynamics: Dynamics = Dynamics(dt=0.0025)
-    times: tuple[Positive, ...] = (0.0025, 0.01, 0.02, 0.04)
+    times: tuple[Positive, ...] = (0.005, 0.01, 0.02, 0.04)
     measures: Measures = Measures()
 
     @model_validator(mode="after")
     def _can_be_followed(self) -> Self:
         if not self.architecture.recurrent:
             raise ValueError("the experiment needs a network with loops")
+        trains = (self.data, self.architecture, self.schedule) != (
+            Data(),
+            Architecture(),
+            Schedule(),
+        )
+        if self.runs and trains:
+            raise ValueError("runs are trained already; leave out data, architecture and schedule")
         if max(self.times, default=0) > self.dynamics.duration:
             raise ValueError("times must lie within dynamics.duration")
         return self
@@ -100,11 +107,23 @@ def measure_lateral_tails(
 
 def plan(settings: LateralExperimentSettings) -> tuple[Callable[[Any], Row], Sequence[Any]]:
     """A function that measures one network, as `measure_network` does, and its arguments."""
+    if settings.pictures:
+        _crops(settings, colour=False)  # a fault should show before any training
     if settings.runs:
         return partial(_measure_run, settings), settings.runs
     seeds = range(settings.seed, settings.seed + settings.seeds)
     networks = [(seed, prefilter) for prefilter in settings.prefilters for seed in seeds]
-    return partial(_train_and_measure, settings, load_dataset(settings.data)), networks
+    dataset = load_dataset(settings.data)
+    side = settings.crop if settings.pictures else min(dataset.test.images.shape[2:])
+    _margin(settings.architecture, side)
+    return partial(_train_and_measure, settings, dataset), networks
+
+
+def _margin(architecture: Architecture, side: int) -> int:
+    """The pixels left out on each side, where zero padding makes false edges."""
+    if side < architecture.afferent_size:
+        raise ParameterError("the images are narrower than afferent_size; raise size or crop")
+    return architecture.afferent_size // 2
 
 
 def _train_and_measure(
@@ -142,9 +161,7 @@ def measure_network(
     natural, rng = natural[: settings.images], np.random.default_rng([seed, 3])
     check_size(natural[:, 0].size * len(model.afferent), "the activity for these images")
     noise = white_noise(natural.shape, deviation=natural.std(), rng=rng) - 0.5 + natural.mean()
-    margin = model.architecture.afferent_size // 2  # zero padding makes false edges
-    if min(natural.shape[2:]) <= 2 * margin:
-        raise ParameterError("the images are no wider than afferent_size; raise size or crop")
+    margin = _margin(model.architecture, min(natural.shape[2:]))
     inside = ..., slice(margin, -margin or None), slice(margin, -margin or None)
     rows, survival = [], []
     for weights, network in (("trained", model), ("untrained", model.untrained(seed))):
@@ -186,6 +203,8 @@ def _snapshots(
     for loop, activity in enumerate(islice(loop_activity(model, images), last + 1)):
         if loop == last or loop.bit_count() <= 1:
             stage = {0: "first", last: "last"}.get(loop, "between")
+            if loop == 0:  # the drive at full size, whatever the recipe's first step
+                activity = activity / model.architecture.step
             yield {"system": "torch", "stage": stage, "loop": loop, "time": None}, activity
 
     network, dynamics = LateralNetwork(**model.export()), settings.dynamics
@@ -193,6 +212,7 @@ def _snapshots(
     rate: Row = {"system": "rate", "stage": "between", "loop": None}
     steps = {max(1, round(time / dynamics.time_step)) for time in settings.times}
     if states.settled.any():  # runaway activity would fake a heavy tail
+        yield rate | {"stage": "first", "time": 0.0}, network.drive(images[states.settled]).clip(0)
         course = rates_over_time(network, images[states.settled], dynamics)
         for step, rates in enumerate(islice(course, max(steps, default=0)), 1):
             if step in steps:
@@ -204,7 +224,8 @@ def loop_effects(rows: Iterable[Row]) -> list[Row]:
     """What the loops changed: one row for each network, condition, system and scope.
 
     Each measure comes as ``NAME_first`` (loop 0), ``NAME_last`` (the last loop for the system
-    ``"torch"``, the steady state for ``"rate"``) and ``NAME_change``. In the scope ``"channel"``
+    ``"torch"``, the steady state for ``"rate"``) and ``NAME_change``; both ends of
+    ``"rate"`` are of the images that settled. In the scope ``"channel"``
     these are medians over channels. ``heavy`` and ``power_law`` are the shares of the verdicts
     that were "yes" and "plausible". A measure that could not be taken is None.
     """
@@ -216,7 +237,7 @@ def loop_effects(rows: Iterable[Row]) -> list[Row]:
     effects = []
     for (condition, system, scope, stage), own in groups.items():
         if stage == "last":
-            first, last = typical(groups[condition, "torch", scope, "first"]), typical(own)
+            first, last = typical(groups.get((condition, system, scope, "first"), ())), typical(own)
             effect = dict(zip(CONDITION, condition, strict=True))
             effect |= {"system": system, "scope": scope, "images": own[0]["images"]}
             for name, before in first.items():

@@ -142,7 +142,9 @@ def _sections(
     tails = render(partial(_draw_survival, survival), "survival", caption, size=size)
     rests = _where(rows, system="rate", stage="last")
     settled = sum(row["images"] for row in _where(rests, scope="pooled"))
-    shown = sum(row["images"] for row in _where(rows, stage="first", scope="pooled"))
+    shown = sum(
+        row["images"] for row in _where(rows, system="torch", stage="first", scope="pooled")
+    )
     text = (
         f"The rate networks settled on {settled:,} of {shown:,} showings. The others are left "
         "out, since runaway activity would fake a heavy tail. The table is per channel."

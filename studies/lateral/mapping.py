@@ -147,7 +147,14 @@ def run_lateral_map(
             "neurons": states.rates[0].size,
             "synapses": synapses,
         }
-        run.save_arrays("network", **asdict(network), tau=network.time_constants(dynamics))
+        run.save_arrays(
+            "network",
+            **asdict(network),
+            tau=network.time_constants(dynamics),
+            prefilter=model.architecture.prefilter,
+            mean=model.mean.item(),
+            deviation=model.deviation.item(),
+        )
         if synapses <= MAX_SYNAPSES:
             _export(run, network, model.shape, settings.export)
         shown = np.flatnonzero(states.settled)[:_EXAMPLES]
@@ -174,7 +181,7 @@ def error_against_torch(
     from ksigma.training.inference import loop_activity
 
     dt, loops = dynamics.time_step, model.architecture.test_loops
-    duration = max(dynamics.steps, loops + 1) * dt
+    duration = max(min(dynamics.steps, _STEP_GRAIN), loops + 1) * dt  # often built already
     as_loops = Dynamics(tau=dt / model.architecture.step, dt=dt, duration=duration)
     ours = rates_over_time(network, images, as_loops, method=method, target=target)
     theirs = islice(loop_activity(model, images, network.lateral), loops + 1)

@@ -18,7 +18,7 @@ from pydantic import Field
 from ksigma.analysis.heaviness import skewness_and_kurtosis, tail_index
 from ksigma.analysis.saliency import PUBLISHED_K, saliency_threshold
 from ksigma.analysis.tail import TailTest, assess_tail
-from ksigma.arrays import Floats, Rng
+from ksigma.arrays import Floats, Rng, finite_array
 from ksigma.circuits.engine import Target
 from ksigma.circuits.rate import RateCircuit
 from ksigma.errors import KsigmaError
@@ -57,6 +57,7 @@ def measure_activity(activity: Floats, measures: Measures | None = None, rng: Rn
 
     Without `measures`, there is no verdict and no circuit.
     """
+    activity = finite_array(activity, "activity (of the images that settled)", ndim=4)
     generator = np.random.default_rng(rng)
     activity = np.where(activity > SILENT_BELOW * _rms(activity), activity, 0.0).astype(np.float64)
     counts = np.count_nonzero(activity, axis=(2, 3), keepdims=True)

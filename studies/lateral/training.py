@@ -5,7 +5,10 @@ from __future__ import annotations
 import time
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import model_validator
 
 from ksigma.errors import InputError
 from ksigma.parameters import Parameters, Seed
@@ -28,6 +31,7 @@ if TYPE_CHECKING:
 TEST_SAMPLE = "test_images"
 """The run keeps its first test images under this name, so that mapping it needs no data set."""
 
+_PARTS = ("train", "validation", "test")
 _KEPT_PIXELS = 2**22
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 
@@ -47,6 +51,12 @@ class LateralTrainSettings(Parameters):
     baselines: bool = False
     seed: Seed = 0
 
+    @model_validator(mode="after")
+    def _baselines_differ(self) -> Self:
+        if self.baselines and not self.architecture.recurrent:
+            raise ValueError("baselines are for a network with loops; this one is a baseline")
+        return self
+
 
 def run_lateral_train(
     settings: LateralTrainSettings | None = None,
@@ -63,7 +73,7 @@ def run_lateral_train(
     with start_run("lateral train", settings, out, data_files(settings.data)) as run:
         dataset = load_dataset(settings.data)
         architectures = {"checkpoint": settings.architecture}
-        if settings.baselines and settings.architecture.recurrent:
+        if settings.baselines:
             architectures["checkpoint_loop_0"] = settings.architecture.replace(loops=0, dale=False)
             architectures["checkpoint_feedforward"] = settings.architecture.replace(
                 recipe="feedforward", dale=False
@@ -77,7 +87,7 @@ def run_lateral_train(
         run.save_table("epochs", [row for trainer in trainers for row in _epochs(trainer)])
         rows = [_result(trainer) for trainer in trainers]
         summary = {name: rows[0][name] for name in ("test_accuracy", "validation_accuracy")} | {
-            "chance": 1 / len(dataset.classes),
+            "chance": np.bincount(dataset.test.labels).max() / len(dataset.test),
             "precision": trainers[0].precision,
             "device": trainers[0].device.type,
         }
@@ -176,7 +186,12 @@ def _sections(
         "Lines follow the training batches, smoothed; points are the validation split.",
         size=(10, 3.4),
     )
+    counts = [
+        {"class": name} | {part: np.sum(getattr(dataset, part).labels == label) for part in _PARTS}
+        for label, name in enumerate(dataset.classes)
+    ]
     return [
         Section("Accuracy", text, rows, [curves]),
         Section("Kernels", pictures=kernel_pictures(model)),
+        Section("Classes", "Chance is the largest class's share of the test.", counts),
     ]

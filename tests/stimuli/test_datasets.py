@@ -1,6 +1,8 @@
 import gzip
+import os
 import pickle
 import shutil
+import tarfile
 
 import numpy as np
 import pytest
@@ -8,7 +10,7 @@ from PIL import Image
 from scipy.io import savemat
 
 from ksigma.errors import InputError, ParameterError
-from ksigma.stimuli import datasets
+from ksigma.stimuli import archives, datasets
 from ksigma.stimuli.datasets import Data, load_dataset
 
 
@@ -63,6 +65,55 @@ def test_a_split_of_ones_own_is_checked():
             datasets.Split(np.zeros(images), np.arange(labels))
 
 
+def test_frames_of_a_stack_and_copies_stay_in_one_split(tmp_path):
+    for label, name in enumerate("ab"):
+        (tmp_path / name).mkdir()
+        for number in range(10):  # a file's tens are its own, or those of the file that it copies
+            stack = np.full((2, 6, 6), 100 * label + number // 2 * 10, np.uint8)
+            np.save(
+                tmp_path / name / f"{number}.npy", stack + np.uint8([[[0]], [[1 + number % 2]]])
+            )
+    dataset = load_dataset(Data(path=tmp_path))
+    splits = dataset.train, dataset.validation, dataset.test
+    tens = [{level // 10 for level in levels(split)} for split in splits]
+    assert (list(map(len, tens)), len(set.union(*tens))) == ([6, 2, 2], 10)
+
+
+@pytest.mark.parametrize(
+    "names", ["training_set test_set", "seg_train seg_test", "train eval", "train val validation"]
+)
+def test_split_folders_are_never_learnt_as_classes_or_dropped(tmp_path, names):
+    for name in names.split():
+        write_classes(tmp_path / name, 1)
+    with pytest.raises(InputError, match=f"{names.split()[-1]}.*neither classes nor splits"):
+        load_dataset(Data(path=tmp_path))
+
+
+def test_runs_are_no_class_and_any_name_is_text(tmp_path):
+    (write_classes(tmp_path) / "cat").rename(tmp_path / os.fsdecode(b"caf\xe9"))
+    (tmp_path / "runs" / "first").mkdir(parents=True)
+    (tmp_path / "runs" / "first" / "run.json").touch()
+    assert load_dataset(Data(path=tmp_path)).classes == (r"caf\xe9", "dög x")
+
+
+@pytest.mark.parametrize(("name", "kind"), [("../out", tarfile.REGTYPE), ("link", tarfile.SYMTYPE)])
+def test_an_archive_writes_only_plain_files_inside_its_folder(tmp_path, name, kind):
+    member = tarfile.TarInfo(name)
+    member.type = kind
+    with tarfile.open(tmp_path / "data.tar", "w") as tar:
+        tar.addfile(member)
+    with pytest.raises(InputError, match="a link or lies outside"):
+        archives.unpack(tmp_path / "data.tar", tmp_path / "inside")
+    assert [path.name for path in tmp_path.iterdir()] == ["data.tar"]
+
+
+def test_an_archive_past_the_limit_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setattr(archives, "MAX_UNPACKED_BYTES", 100)
+    archive = shutil.make_archive(tmp_path / "pets", "zip", write_classes(tmp_path / "pets"))
+    with pytest.raises(InputError, match="unpacks to over"):
+        load_dataset(Data(path=archive))
+
+
 def test_unequal_images_need_a_size_and_are_cropped_to_their_centre(tmp_path):
     write_classes(tmp_path, shape=(8, 8))
     wide = np.pad(np.full((8, 20), 7, np.uint8), [(0, 0), (10, 10)], constant_values=255)
@@ -107,14 +158,14 @@ CIFAR = np.random.default_rng(0).integers(256, size=(10, 3072), dtype=np.uint8)
 
 
 def write_cifar(folder, suffix):
-    for stem in [*(f"data_batch_{number}" for number in range(1, 6)), "test_batch"]:
-        path = folder / f"{stem}{suffix}"
+    for shift, stem in enumerate(["test_batch", *(f"data_batch_{n}" for n in range(1, 6))]):
+        path, pixels = folder / f"{stem}{suffix}", CIFAR + shift
         if suffix == ".bin":
-            np.column_stack([np.arange(10, dtype=np.uint8), CIFAR]).tofile(path)
+            np.column_stack([np.arange(10, dtype=np.uint8), pixels]).tofile(path)
         elif suffix == ".mat":
-            savemat(path, {"data": CIFAR, "labels": np.arange(10, dtype=np.uint8)[:, None]})
+            savemat(path, {"data": pixels, "labels": np.arange(10, dtype=np.uint8)[:, None]})
         else:
-            path.write_bytes(pickle.dumps({b"data": CIFAR, b"labels": list(range(10))}, 4))
+            path.write_bytes(pickle.dumps({b"data": pixels, b"labels": list(range(10))}, 4))
 
 
 @pytest.mark.parametrize("suffix", ["", ".bin", ".mat"])
@@ -155,7 +206,7 @@ def test_mnist_gives_its_pixels_and_names_a_cut_file(tmp_path, mark, suffix):
     pixels = CIFAR[:, :20].reshape(10, 4, 5)
     for stem, copies in (("train", 3), ("t10k", 1)):
         for kind, array in (("images", pixels), ("labels", np.arange(10, dtype=np.uint8))):
-            array = np.concatenate([array] * copies)
+            array = np.concatenate([array + n * (kind == "images") for n in range(copies)])
             data = bytes([0, 0, 8, array.ndim]) + np.array(array.shape, ">u4").tobytes()
             data += array.tobytes()
             path = tmp_path / f"{stem}-{kind}{mark}idx{array.ndim}-ubyte{suffix}"

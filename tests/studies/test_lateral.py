@@ -1,6 +1,7 @@
 """The three lateral commands, and the measures of the experiment."""
 
 import shutil
+from functools import partial
 
 import numpy as np
 import pytest
@@ -10,18 +11,23 @@ from scipy.sparse import load_npz
 from scipy.stats import norm, truncnorm
 
 from ksigma.circuits.lateral import LateralNetwork
-from ksigma.errors import InputError
+from ksigma.errors import InputError, ParameterError
 from ksigma.studies.lateral import mapping
 from ksigma.studies.lateral.experiment import (
     LateralExperimentSettings,
     loop_effects,
     measure_lateral_tails,
+    measure_network,
+    plan,
 )
 from ksigma.studies.lateral.mapping import LateralMapSettings, run_lateral_map
 from ksigma.studies.lateral.measures import Measures, gaussian_kurtosis, measure_activity
 from ksigma.studies.lateral.training import LateralTrainSettings, run_lateral_train
 from ksigma.studies.runs import open_run
 from ksigma.training.checkpoint import read_checkpoint
+from ksigma.training.inference import read_out
+from ksigma.training.model import LateralCNN
+from ksigma.training.settings import Architecture
 from ksigma.training.trainer import Trainer
 
 TINY = {
@@ -85,6 +91,7 @@ def test_mapping_agrees_with_torch_and_exports_the_matrix(trained, tmp_path, pho
     assert run.failures == 1
     assert "cut.png" in table.status.iloc[-1]
     weights = run.arrays("network")
+    assert weights["mean"] == read_checkpoint(trained.folder).arrays["model/mean"]
     expected = LateralNetwork(weights["afferent"], weights["bias"], weights["lateral"])
     assert (load_npz(run.folder / "lateral_matrix.npz") != expected.weight_matrix((8, 8))).nnz == 0
 
@@ -167,6 +174,41 @@ def test_the_experiment_gives_each_seed_its_effects_and_writes_nothing(tmp_path,
         ):
             assert effect["kurtosis_first"] == pytest.approx(0.87, abs=0.6)
     assert not list(tmp_path.iterdir())
+
+
+def test_the_rate_network_is_followed_on_just_the_images_that_settle():
+    model = LateralCNN(
+        Architecture(recipe="published", channels=1, afferent_size=1, lateral_size=1), (1, 8, 8), 2
+    )
+    model.afferent.data[...], model.lateral.data[...] = 1, 3
+    images = np.random.default_rng(0).random((4, 1, 8, 8)) * np.reshape(
+        [1, -1, -1, -1], (4, 1, 1, 1)
+    )
+    settings = LateralExperimentSettings(measures={"verdicts": "none", "circuit": False})
+    torch, *_, rate = loop_effects(measure_network(model, images, settings, 0, "")["rows"])[:4]
+    assert (torch["images"], torch["silent_first"]) == (4, pytest.approx(0.75, abs=0.01))
+    assert (rate["images"], rate["silent_first"], rate["silent_change"]) == (3, 1, 0)
+
+
+def test_without_lateral_weights_the_loops_change_nothing():
+    model = LateralCNN(Architecture(channels=2), (1, 12, 12), 2)
+    model.lateral.data[...] = 0
+    images = np.random.default_rng(0).normal(size=(8, 1, 12, 12))
+    settings = LateralExperimentSettings(measures={"verdicts": "none", "circuit": False})
+    for effect in loop_effects(measure_network(model, images, settings, 0, "")["rows"]):
+        assert effect["weights"] == "untrained" or abs(effect["sigma_change"]) < 1e-3
+
+
+def test_what_cannot_work_is_refused_before_any_training(trained, tmp_path):
+    with pytest.raises(InputError, match=r"missing\.png"):
+        plan(LateralExperimentSettings(pictures=[tmp_path / "missing.png"]))
+    with pytest.raises(ParameterError, match="trained already"):
+        LateralExperimentSettings(runs=[trained.folder], architecture={"channels": 3})
+    with pytest.raises(ParameterError, match="is a baseline"):
+        LateralTrainSettings(baselines=True, architecture={"loops": 0})
+    for use in (measure_activity, partial(read_out, read_checkpoint(trained.folder).model())):
+        with pytest.raises(InputError, match=r"settled.*NaN"):
+            use(np.full((1, 4, 8, 8), np.nan))
 
 
 def test_the_experiment_command_measures_a_trained_run_on_pictures(trained, ksigma, tmp_path):

@@ -30,6 +30,9 @@ Dale = Annotated[
 Colour = Annotated[
     bool | None, typer.Option("--colour/--grey", help="Keep colour; by default grey.")
 ]
+Device = Annotated[
+    Literal["auto", "cpu", "cuda"] | None, typer.Option(help="By default CUDA, if there is any.")
+]
 Pictures = Annotated[
     list[Path] | None,
     typer.Option("--picture", metavar="PATH", help="An image or folder of any size; repeatable."),
@@ -62,10 +65,7 @@ def train(
     baselines: Annotated[
         bool, typer.Option("--baselines", help="Also train Loop-0 and a feed-forward net.")
     ] = False,
-    device: Annotated[
-        Literal["auto", "cpu", "cuda"] | None,
-        typer.Option(help="By default CUDA, if there is any."),
-    ] = None,
+    device: Device = None,
     out: Out = None,
     seed: Seed = None,
     config: Config = None,
@@ -164,6 +164,7 @@ def experiment(
     colour: Colour = None,
     size: Size = None,
     epochs: Epochs = None,
+    device: Device = None,
     images: Annotated[int | None, typer.Option(help="Images to measure on; by default 64.")] = None,
     pictures: Pictures = None,
     crop: Annotated[
@@ -186,7 +187,7 @@ def experiment(
         runs=trained,
         seeds=seeds,
         architecture={"recipe": recipe, "loops": loops, "channels": channels, "dale": dale},
-        schedule={"epochs": epochs},
+        schedule={"epochs": epochs, "device": device},
         images=images,
         pictures=pictures,
         crop=crop,
