@@ -146,7 +146,7 @@ def _sections(
         row["images"] for row in _where(rows, system="torch", stage="first", scope="pooled")
     )
     text = (
-        f"The rate networks settled on {settled:,} of {shown:,} showings. The others are left "
+        f"The rate networks settled on {settled:,} of {shown:,} showings. Any others are left "
         "out, since runaway activity would fake a heavy tail. The table is per channel."
     )
     sections = [
