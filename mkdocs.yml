@@ -40,6 +40,10 @@ nav:
 markdown_extensions:
   - pymdownx.superfences
   - pymdownx.highlight: { noclasses: true }
+hooks: [docs/public_names.py]
+exclude_docs: |
+  *.py
+  __pycache__
 plugins:
   - search
   - mkdocstrings:
@@ -51,5 +55,9 @@ plugins:
             docstring_options: { warn_unknown_params: false }
             filters: ["!^_"]
             heading_level: 2
+            show_root_heading: true
+            show_root_full_path: false
+            members_order: source
+            show_if_no_docstring: true
             show_source: false
             show_signature_annotations: true

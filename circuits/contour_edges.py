@@ -30,7 +30,7 @@ from ksigma.errors import InputError
 from ksigma.kernels import kernel
 from ksigma.parameters import Parameters
 
-MAX_PIXELS = 25_000_000
+MAX_PIXELS = 60_000_000
 """The largest image whose contours are found; each pixel takes about 200 bytes."""
 
 TEXTURE_FILTERS = Filters(orientations=4, envelope=1.0, wavelength=3.5, prefilter=False)

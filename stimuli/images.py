@@ -226,7 +226,7 @@ def _from_tiff(path: Path, frame: int | None) -> Pixels:
     index = _check_frame(path, frame, len(offsets))
     with TiffFile(path) as tiff:
         tiff.filehandle.seek(offsets[index])
-        page = TiffPage(tiff, index)
+        page: Any = TiffPage(tiff, index)
         check_size(page.imagewidth * page.imagelength, path.name)
         samples = page.asarray()
         if page.axes == "SYX":

@@ -96,13 +96,14 @@ def printable(text: str) -> str:
 
 def plain_log_ticks(ax: Axes) -> None:
     """Label logarithmic axes in plain text: typesetting powers is most of a figure's time."""
-    from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+    from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
     for axis in (ax.xaxis, ax.yaxis):
         if axis.get_scale() == "log":
             low, high = axis.get_view_interval()
-            steps = (1, 2, 5) if high / low < 40 else (1,)
-            axis.set_major_locator(LogLocator(subs=steps, numticks=6))
+            steps = (1, 2, 5) if high / low < 20 else (1, 3) if high / low < 200 else (1,)
+            decades = LogLocator(subs=steps, numticks=6)
+            axis.set_major_locator(MaxNLocator(4) if high / low < 5 else decades)
             axis.set_major_formatter(FuncFormatter(_power_label))
             axis.set_minor_locator(NullLocator())
 
