@@ -1,6 +1,5 @@
 """Calibration and power of the tail test, on samples whose law is known."""
 
-import sys
 from functools import partial
 
 import numpy as np
@@ -12,7 +11,7 @@ from ksigma.analysis import TailTest, assess_tail
 from ksigma.studies.executor import map_items
 
 EXPONENT = 2.5
-SAMPLES = int(sys.argv[1]) if len(sys.argv) > 1 else 400
+CALIBRATIONS = 8  # the first cases, in which the test should keep its level, get more samples
 
 
 def pareto(shares):
@@ -79,10 +78,12 @@ def main():
         tail = assess_tail(values, TailTest(discrete=name == "words", resamples=2500))
         fit, goodness = tail.fit, tail.goodness
         print(f"{name}: xmin {fit.xmin:g}, α {fit.exponent:.2f}, p {goodness.p:.3f}")
-    print(f"of {SAMPLES} samples: p < 0.1, interval covers, cutoff p < 0.1, plausible, heavy")
-    for case in CASES:
-        outcomes = map_items(partial(trial, case), range(SAMPLES), None, case)
-        print(case, *(f"{share:.0%}" for share in np.mean(outcomes, axis=0)), sep=" | ", flush=True)
+    print("case | samples | p < 0.1 | interval covers | cutoff p < 0.1 | plausible | heavy")
+    for index, case in enumerate(CASES):
+        count = 400 if index < CALIBRATIONS else 100
+        outcomes = map_items(partial(trial, case), range(count), None, case)
+        shares = (f"{share:.0%}" for share in np.mean(outcomes, axis=0))
+        print(case, count, *shares, sep=" | ", flush=True)
 
 
 if __name__ == "__main__":
