@@ -180,5 +180,5 @@ def test_the_model_beats_canny_on_photographs(reference_data):
 
 @pytest.mark.parametrize("detect", [find_contours, canny_contours, energy_contours])
 def test_a_huge_photograph_is_refused_before_any_work(detect):
-    with pytest.raises(InputError, match="50,000,000 pixels, past the limit"):
-        detect(np.broadcast_to(np.nan, (5000, 10_000)))
+    with pytest.raises(InputError, match="70,000,000 pixels, past the limit"):
+        detect(np.broadcast_to(np.nan, (7000, 10_000)))
