@@ -21,6 +21,7 @@ _LATERAL = {
     "times": [],
     "measures": {"verdicts": "none", "circuit": False},
 }
+_SMALL_NETWORKS = {"architecture": {"channels": 8}, "data": {"patches": 300}}
 
 
 class StudySettings(Parameters):
@@ -68,4 +69,7 @@ class StudySettings(Parameters):
     @field_validator("lateral", mode="before")
     @classmethod
     def _over_the_studys_defaults(cls, given: Any) -> Any:
-        return merge(_LATERAL, given) if isinstance(given, dict) else given
+        if not isinstance(given, dict):
+            return given
+        bundled = not given.get("runs") and "data" not in given
+        return merge(_LATERAL | (_SMALL_NETWORKS if bundled else {}), given)
