@@ -10,12 +10,13 @@ from torch import nn
 from ksigma.circuits.lateral import Dynamics, LateralNetwork
 from ksigma.circuits.lateral_settling import settle
 from ksigma.stimuli.datasets import Dataset, Split
-from ksigma.training.hardware import bfloat16_gain
+from ksigma.training.hardware import has_bfloat16
 from ksigma.training.model import LateralCNN
 from ksigma.training.settings import Architecture, Schedule
 from ksigma.training.trainer import Trainer
 
-BATCH, UPDATES = 64, 4
+BATCH, UPDATES = 64, 20
+TARGETS = {"float32": 2, "bfloat16": 3}
 
 
 class Plain(nn.Module):
@@ -58,7 +59,7 @@ def plain_updates(architecture, split, layout):
         yield
 
 
-def training(architecture, side, precision="auto", target=2):
+def training(architecture, side, precision):
     rng, count = np.random.default_rng(0), BATCH * (UPDATES + 3)
     split = Split(
         rng.normal(size=(count, 1, side, side)).astype("f4"), rng.integers(10, size=count)
@@ -76,7 +77,7 @@ def training(architecture, side, precision="auto", target=2):
             next(loop)
             seconds[name] += (update >= 0) * (time.perf_counter() - start) / UPDATES
     work = f"{architecture.label}, {architecture.channels} channels, {side}×{side}, {precision}"
-    report(f"One update, {work}", seconds.pop("ksigma"), seconds, target)
+    report(f"One update, {work}", seconds.pop("ksigma"), seconds, TARGETS[precision])
 
 
 def steady_states():
@@ -90,13 +91,11 @@ def steady_states():
 
 
 if __name__ == "__main__":
-    gain = bfloat16_gain(torch.device("cpu"))
-    print(
-        f"{torch.get_num_threads()} threads; bfloat16 products run at {gain:.2f}× float32's speed"
-    )
-    training(Architecture(), 32)
-    training(Architecture(), 32, "bfloat16", target=3)
-    training(Architecture(recipe="published", channels=8, loops=5), 32)
-    training(Architecture(channels=32), 28)
-    training(Architecture(channels=12), 64)
+    native = has_bfloat16(torch.device("cpu"))
+    print(f"{torch.get_num_threads()} threads; bfloat16 is {'native' if native else 'emulated'}")
+    for precision in TARGETS:
+        training(Architecture(), 32, precision)
+        training(Architecture(recipe="published", channels=8, loops=5), 32, precision)
+        training(Architecture(channels=32), 28, precision)
+        training(Architecture(channels=12), 64, precision)
     steady_states()

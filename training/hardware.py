@@ -1,14 +1,10 @@
 """Where to train, and in which precision."""
 
-import timeit
-from functools import cache
-
 import torch
+from llvmlite.binding import get_host_cpu_features
 
 from ksigma.errors import ParameterError
 from ksigma.training.settings import Schedule
-
-_CLEAR_GAIN = 1.5  # well past timing noise, so that one machine always makes the same choice
 
 
 def choose_device(schedule: Schedule) -> torch.device:
@@ -22,17 +18,14 @@ def choose_precision(schedule: Schedule, device: torch.device) -> str:
     """The name of the type that activity is held in; weights always stay in float32."""
     if schedule.precision != "auto":
         return schedule.precision
-    return "bfloat16" if bfloat16_gain(device) > _CLEAR_GAIN else "float32"
+    return "bfloat16" if has_bfloat16(device) else "float32"
 
 
-@cache
-def bfloat16_gain(device: torch.device) -> float:
-    """How many times faster a matrix product is in bfloat16: below 1 where it is emulated."""
-    side = 2048 if device.type == "cuda" else 192
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the device multiplies bfloat16 itself; emulated, it is slower than float32.
 
-    def seconds(dtype: torch.dtype) -> float:
-        matrix = torch.ones(side, side, dtype=dtype, device=device)
-        # Reading one entry waits for the device.
-        return min(timeit.repeat(lambda: (matrix @ matrix)[0, 0].item(), repeat=20, number=1))
-
-    return seconds(torch.float32) / seconds(torch.bfloat16)
+    The hardware is asked and not timed, so that a busy machine cannot change a seed's result.
+    """
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(get_host_cpu_features().get("avx512bf16"))

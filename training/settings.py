@@ -124,7 +124,7 @@ class Schedule(Parameters):
     device
         ``"auto"`` is CUDA where torch finds it, and otherwise the CPU.
     precision
-        ``"auto"`` is bfloat16 where that is measured to be faster, and otherwise float32.
+        ``"auto"`` is bfloat16 where the hardware has it, and otherwise float32.
     """
 
     epochs: Count = 3

@@ -65,9 +65,12 @@ def test_bfloat16_learns_and_keeps_float32_weights():
     assert model.lateral.dtype == torch.float32
 
 
-@pytest.mark.parametrize(("gain", "expected"), [(0.4, "float32"), (3.0, "bfloat16")])
-def test_bfloat16_is_chosen_only_where_it_is_faster(monkeypatch, gain, expected):
-    monkeypatch.setattr(hardware, "bfloat16_gain", lambda device: gain)
+@pytest.mark.parametrize(
+    ("features", "expected"),
+    [({}, "float32"), ({"avx512bf16": False}, "float32"), ({"avx512bf16": True}, "bfloat16")],
+)
+def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, features, expected):
+    monkeypatch.setattr(hardware, "get_host_cpu_features", lambda: features)
     assert hardware.choose_precision(Schedule(), torch.device("cpu")) == expected
 
 
