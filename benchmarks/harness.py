@@ -39,17 +39,20 @@ def _format(seconds):
     return f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms"
 
 
+# Linux starts a child's peak memory at its parent's, so a small process stands in between.
+_MEASURE = """
+import resource, subprocess, sys, time
+start = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def time_command(*arguments, environment=None):
     """Run Python on these arguments: its seconds, and the peak megabytes of its largest process."""
-    start = time.perf_counter()
-    command = [sys.executable, *map(str, arguments)]
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, env=os.environ | (environment or {})
-    )
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    assert process.returncode == 0, command
-    return time.perf_counter() - start, usage.ru_maxrss / 1024
+    command = [sys.executable, "-c", _MEASURE, sys.executable, *map(str, arguments)]
+    seconds, memory = subprocess.check_output(command, env=os.environ | (environment or {})).split()
+    return float(seconds), float(memory)
 
 
 def time_ksigma(*arguments, out=None, environment=None):

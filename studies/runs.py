@@ -119,22 +119,27 @@ class RunWriter:
 
     def map(
         self,
-        function: Callable[[T], Row],
+        function: Callable[[T], Any],
         items: Sequence[T],
         workers: Workers,
         description: str,
         *,
         name: str = "results",
+        to_row: Callable[[Any], Row] = dict,
     ) -> list[Row]:
-        """One JSON-able row per item, kept in ``<name>.jsonl`` so that a stopped run resumes."""
+        """One JSON-able row per item, kept in ``<name>.jsonl`` so that a stopped run resumes.
+
+        `function` runs in the workers. If it returns more than the row, `to_row` takes that
+        apart in this process; it is not called for the items of an earlier attempt.
+        """
         path = self.folder / f"{name}.jsonl"
         done = _read_journal(path)
         todo = [index for index in range(len(items)) if index not in done]
         with path.open("a", buffering=1, encoding="utf-8") as journal:
             journal.write("\n")  # ends a line that a crash cut short
             batch = as_completed(function, [items[i] for i in todo], workers, description)
-            for position, row in batch:
-                line = to_json([todo[position], row])
+            for position, result in batch:
+                line = to_json([todo[position], to_row(result)])
                 journal.write(line + "\n")
                 done[todo[position]] = json.loads(line)[1]
         return [done[index] for index in range(len(items))]

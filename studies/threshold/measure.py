@@ -49,14 +49,16 @@ def measure(settings: ThresholdSettings, item: Item, *, record: bool = False) ->
     return Measurement(image, responses, theory, circuits)
 
 
-def measure_row(settings: ThresholdSettings, masks: Path | None, item: Item) -> Row:
-    """The source's row of ``results.csv``; if it is unusable, the row gives the reason."""
+def measure_with_row(
+    settings: ThresholdSettings, masks: Path | None, item: Item, *, record: bool = False
+) -> tuple[Measurement | None, Row]:
+    """`measure`, and the row of ``results.csv``; for an unusable source, None and the reason."""
     source, k = item
     row: Row = dict.fromkeys(COLUMNS) | {"source": source.label, "note": ""}
     try:
-        measured = measure(settings, item)
+        measured = measure(settings, item, record=record)
     except (InputError, NoResultError) as reason:
-        return row | {"status": str(reason)}
+        return None, row | {"status": str(reason)}
     salient = measured.theory.salient(measured.responses)
     row |= measured.theory.as_row()
     row |= {"k": k, "salient_fraction": np.count_nonzero(salient) / salient.size}
@@ -70,4 +72,4 @@ def measure_row(settings: ThresholdSettings, masks: Path | None, item: Item) -> 
         png = io.BytesIO()
         Image.fromarray(salient.reshape(-1, (1, *salient.shape)[-1])).save(png, "png")
         write_whole(masks / f"{source.label}.png", png.getvalue())
-    return row | {"status": "; ".join(unsettled) or "ok"}
+    return measured, row | {"status": "; ".join(unsettled) or "ok"}

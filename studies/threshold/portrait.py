@@ -11,6 +11,7 @@ import numpy as np
 from ksigma.analysis.tail import assess_quickly
 from ksigma.arrays import Floats
 from ksigma.errors import InputError, NoResultError
+from ksigma.stimuli.sources import Source
 from ksigma.studies.explorer import View, explorer_view
 from ksigma.studies.figures import GREY, plain_log_ticks, render, shrink
 from ksigma.studies.report import Section
@@ -34,14 +35,10 @@ class Portrait:
     view: View | None
 
 
-def portray(settings: ThresholdSettings, numbered: tuple[int, Item]) -> Portrait:
-    """Measure the image again, with the same seeds, this time recording the spikes."""
-    number, item = numbered
-    source, name = item[0], f"image-{number:04d}"
-    measured = measure(settings, item, record=True)
+def portray(source: Source, measured: Measurement, name: str, seed: int) -> Portrait:
+    """The page of a measurement that recorded its spikes."""
     try:
-        seed = source.seed(settings.seed)
-        tail = assess_quickly(np.abs(measured.responses), rng=seed).as_row()
+        tail = assess_quickly(np.abs(measured.responses), rng=source.seed(seed)).as_row()
     except (InputError, NoResultError) as reason:
         tail = {"verdict": f"The tail was not tested: {reason}."}
 

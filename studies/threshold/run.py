@@ -3,8 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ksigma.analysis.saliency import PUBLISHED_K, calibrate_k
 from ksigma.circuits.engine import resolve_target
 from ksigma.errors import InputError
@@ -15,9 +13,10 @@ from ksigma.studies.report import Section
 from ksigma.studies.runs import Run, RunWriter, start_run
 from ksigma.studies.storage import Row, column, write_whole
 from ksigma.studies.threshold.adaptation import MAX_FRAMES, adaptation
-from ksigma.studies.threshold.measure import COLUMNS, Item, measure_row
+from ksigma.studies.threshold.batch import measure_batch
+from ksigma.studies.threshold.measure import COLUMNS, Item
 from ksigma.studies.threshold.overview import overview, summarize
-from ksigma.studies.threshold.portrait import blind_view, portray
+from ksigma.studies.threshold.portrait import Portrait, blind_view
 from ksigma.studies.threshold.settings import ThresholdSettings
 
 _REPORTED_COLUMNS = (*COLUMNS[:11], "note")
@@ -52,8 +51,7 @@ def run_threshold(
         if settings.circuit != "none":  # settled here, so that NumPy's target is announced once
             settings = settings.replace(target=resolve_target(settings.target))
         items = list(zip(sources, _ks(settings, sources, run, workers), strict=True))
-        masks = run.folder / "masks" if settings.masks else None
-        rows = run.map(partial(measure_row, settings, masks), items, workers, "Thresholds")
+        rows, portraits = measure_batch(settings, items, run, workers, "Thresholds")
 
         summary = summarize(rows)
         if settings.circuit != "none":
@@ -65,7 +63,7 @@ def run_threshold(
             sections.append(adaptation(settings, frames, summary["k"], run))
         if settings.blind and measured:
             sections.append(_blind(settings, [items[index] for index in measured], run, workers))
-        sections += _portraits(settings, [(i + 1, items[i]) for i in measured], run, workers)
+        sections += _portraits(portraits, len(measured), run)
         failures = len(rows) - summary["ok"]
         return run.finish("Saliency thresholds", rows, summary, sections, failures=failures)
 
@@ -77,9 +75,9 @@ def _ks(
         return [settings.k] * len(sources)
     if len(sources) < 2:
         raise InputError("fitting k needs two or more images: each gets the k of the others")
-    theory = partial(measure_row, settings.replace(circuit="none", sequence=False), None)
+    theory = settings.replace(circuit="none", sequence=False, masks=False, pictured=0)
     items = [(source, PUBLISHED_K) for source in sources]
-    rows = run.map(theory, items, workers, "Calibrating k", name="calibration")
+    rows, _ = measure_batch(theory, items, run, workers, "Calibrating k", "calibration")
     return list(map(float, calibrate_k(column(rows, "l2_empirical") / column(rows, "sigma"))))
 
 
@@ -105,19 +103,14 @@ def _tables(rows: list[Row]) -> list[Section]:
     return [table for table in tables if table.rows]
 
 
-def _portraits(
-    settings: ThresholdSettings, items: list[tuple[int, Item]], run: RunWriter, workers: Workers
-) -> list[Section]:
-    count = min(settings.pictured, len(items))
-    chosen = [items[index] for index in np.linspace(0, len(items) - 1, count).round().astype(int)]
-    portraits = map_items(partial(portray, settings), chosen, workers, "Figures")
+def _portraits(portraits: list[Portrait], measured: int, run: RunWriter) -> list[Section]:
     for portrait in portraits:
         run.save_arrays(f"arrays/{portrait.name}", **portrait.arrays)
     if portraits:
         run.save_table("tails", [portrait.tail for portrait in portraits])
     sections = [portrait.section for portrait in portraits]
-    if 0 < count < len(items):
-        text = f"{count} of the {len(items)} images follow, spread evenly over the batch."
+    if 0 < len(portraits) < measured:
+        text = f"{len(portraits)} of the {measured} images follow, spread evenly over the batch."
         sections.insert(0, Section("Examples", text + " The setting `pictured` gives more."))
     if views := [portrait.view for portrait in portraits if portrait.view]:
         sections.insert(0, explorer_section(views))

@@ -105,6 +105,17 @@ def test_awkward_inputs_can_be_pictured(tmp_path):
     assert "not tested" in run.rows("tails")[0]["verdict"]
 
 
+def test_a_pictured_image_is_measured_once_unless_it_stands_in(photos, tmp_path, monkeypatch):
+    seen, respond = [], ThresholdSettings.respond
+    monkeypatch.setattr(
+        ThresholdSettings, "respond", lambda self, s: seen.append(s.label) or respond(self, s)
+    )
+    save(photos / "blank.png", np.zeros((20, 20)))
+    run = run_threshold(theory_only(photos, pictured=2), out=tmp_path / "out", workers=1)
+    assert [row["source"] for row in run.rows("tails")] == ["0.png", "2.png"]
+    assert seen == ["0.png", "1.png", "2.png", "blank.png", "2.png"]
+
+
 def test_a_batch_with_nothing_usable_still_has_a_report(tmp_path):
     blank = save(tmp_path / "blank.png", np.zeros((20, 20)))
     run = run_threshold(theory_only(blank, pictured=1), out=tmp_path / "out")
