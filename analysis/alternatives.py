@@ -71,7 +71,7 @@ class Alternatives:
         if not size or not (counts * z).any():
             return math.nan
         y = tally.logs[start:] - math.log(self.fit.xmin)
-        means = np.array([(counts * y).sum(), (counts * z).sum()]) / size
+        means = np.array([np.einsum("i,i", counts, y), np.einsum("i,i", counts, z)]) / size
         features = np.array([self.nodes, self._z(self.nodes)])
         guess = np.array([self.fit.exponent, 0.1 / z[-1]])
         return float(size * _maximize(features, self.log_weights, means, guess)[2])

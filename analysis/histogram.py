@@ -8,7 +8,7 @@ import numpy as np
 from ksigma.analysis.lambert import Crossings
 from ksigma.arrays import Floats, Ints
 from ksigma.errors import NoResultError
-from ksigma.kernels import kernel
+from ksigma.kernels import kernel, map_parts
 
 # A baseline that expects fewer values than this in a bin says nothing by the bin being empty.
 _TELLING_COUNT = 5
@@ -44,7 +44,7 @@ def log_histogram(sizes: Floats, low: float, high: float, bins: int, step: float
         edges = (
             np.unique(np.append(np.floor(edges[:-1] / step), [0, round(high / step)])) + 0.5
         ) * step
-    return Histogram(edges, _count(sizes, edges), sizes.size)
+    return Histogram(edges, np.sum(map_parts(lambda x: _count(x, edges), sizes), 0), sizes.size)
 
 
 def lattice_step(sizes: Floats) -> float:
@@ -75,8 +75,7 @@ def _count(values: Floats, edges: Floats) -> Ints:
     bits = values.view(np.int64)
     for i in range(len(values)):
         index = np.uint64(table[np.uint64(max((bits[i] >> shift) - base, 0))])
-        index += np.uint64(values[i] >= upper[index])  # one step without a branch is usually all
-        while values[i] >= upper[index]:
+        while values[i] >= upper[index]:  # only where an edge splits an entry of the table
             index += np.uint64(1)
         counts[index, np.uint64(i & 3)] += 1
     return counts[1:, 0] + counts[1:, 1] + counts[1:, 2] + counts[1:, 3]

@@ -85,6 +85,8 @@ class PowerLawFit(Result):
 def _continuous_quantile(share: Floats, rate: float, low: float, high: float) -> Floats:
     span = math.log(high / low)
     with np.errstate(over="ignore", divide="ignore"):  # an exponent near 1 can draw infinity
+        if rate > 0 and high == math.inf:
+            return np.asarray(low * share ** (-1 / rate))
         if rate > 0:
             y = -np.log(share - (share - 1) * math.exp(-rate * span)) / rate
         elif rate < 0:
@@ -105,7 +107,7 @@ class Tally(NamedTuple):
     def of(cls, positive: Floats) -> "Tally":
         """Tally a flat array."""
         ordered = np.sort(positive).astype(np.float64, copy=False)
-        values, counts = distinct(ordered)
+        values, counts = distinct(ordered, np.empty(len(ordered)))
         return cls(values, np.log(values), counts)
 
     def above(self, xmin: float) -> "Tally":
@@ -119,7 +121,8 @@ class Tally(NamedTuple):
     def fit(self, xmin: float | None, xmax: float, discrete: bool) -> PowerLawFit | None:
         """The fit, or None where the likelihood has no maximum."""
         tally = self if xmin is None else self.above(xmin)
-        best, exponent, distance, size = best_fit(*tally, xmax, discrete, xmin is None)
+        room = np.empty((4, len(tally.values) + 1))
+        best, exponent, distance, size = best_fit(*tally, xmax, discrete, xmin is None, room)
         if not math.isfinite(distance):
             return None
         return PowerLawFit(best, xmax, exponent, distance, discrete, round(size), round(size))

@@ -32,27 +32,32 @@ class _Ranked(NamedTuple):
 
 
 @kernel
-def distinct(ordered: Floats) -> tuple[Floats, Floats]:
-    """The distinct values of a sorted array, and how often each occurs."""
-    values, counts = np.empty(len(ordered)), np.empty(len(ordered))
-    size, run = 0, 0.0
-    for i in range(len(ordered)):
-        new = i == 0 or ordered[i] != ordered[i - 1]
-        size, run = size + new, 1.0 if new else run + 1
-        values[size - 1], counts[size - 1] = ordered[i], run
-    return values[:size], counts[:size]
+def distinct(ordered: Floats, counts: Floats) -> tuple[Floats, Floats]:
+    """The distinct values of a sorted array and how often each occurs, written over both."""
+    size, run, last = 0, 0.0, math.nan
+    for value in ordered:
+        size, run, last = size + (value != last), 1.0 if value != last else run + 1, value
+        ordered[size - 1], counts[size - 1] = value, run
+    return ordered[:size], counts[:size]
 
 
 @kernel
 def best_fit(
-    values: Floats, logs: Floats, counts: Floats, xmax: float, discrete: bool, search: bool
+    values: Floats,
+    logs: Floats,
+    counts: Floats,
+    xmax: float,
+    discrete: bool,
+    search: bool,
+    room: Floats,
 ) -> tuple[float, float, float, float]:
     """The best xmin, its exponent, KS distance and tail size; without `search`, of values[0].
 
     Values that are counted zero times are passed over, unless one is the given xmin. The
-    distance is infinite if no candidate has a fit.
+    distance is infinite if no candidate has a fit. `room` is scratch space: four rows, one
+    longer than `values`.
     """
-    ranked = _rank(values, logs, counts, xmax, discrete, search)
+    ranked = _rank(values, logs, counts, xmax, discrete, search, room)
     size = len(ranked.values)
     queue = np.empty((size + 1, 4))
     best, chosen, exponent, witness = math.inf, 0, math.nan, 0
@@ -83,11 +88,16 @@ def best_fit(
 
 @kernel
 def _rank(
-    values: Floats, logs: Floats, counts: Floats, xmax: float, discrete: bool, search: bool
+    values: Floats,
+    logs: Floats,
+    counts: Floats,
+    xmax: float,
+    discrete: bool,
+    search: bool,
+    room: Floats,
 ) -> _Ranked:
     size = len(values)
-    kept, kept_logs = np.empty(size), np.empty(size)
-    above, excess = np.empty(size + 1), np.empty(size)
+    kept, kept_logs, above, excess = room[0][:size], room[1][:size], room[2], room[3][:size]
     above[size] = total = total_excess = 0.0
     k = size
     for j in range(size - 1, -1, -1):

@@ -91,7 +91,8 @@ class GroupedSample:
         """Draw groups with replacement; by default as many as there are."""
         size = self.group_count if size is None else size
         drawn = rng.integers(self.group_count, size=size)
-        counts = _recount(drawn, self.group_count, self.groups, self.places, len(self.tally.values))
+        times, counts = np.zeros(self.group_count, np.int32), np.zeros(len(self.tally.values))
+        _recount(drawn, self.groups, self.places, times, counts)
         return self.tally._replace(counts=counts)
 
     def with_exact_tail(self, fit: PowerLawFit) -> "GroupedSample":
@@ -144,11 +145,8 @@ def _places(tally: Tally) -> Ints:
 
 
 @kernel
-def _recount(drawn: Ints, group_count: int, groups: Ints, places: Ints, size: int) -> Floats:
-    times = np.zeros(group_count, np.int32)
+def _recount(drawn: Ints, groups: Ints, places: Ints, times: Ints, counts: Floats) -> None:
     for group in drawn:
         times[group] += 1
-    counts = np.zeros(size)
     for i in range(len(groups)):
         counts[places[i]] += times[groups[i]]
-    return counts

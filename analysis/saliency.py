@@ -28,7 +28,7 @@ from ksigma.analysis.lambert import Crossings, crossings_from_log
 from ksigma.analysis.power_law import MIN_VALUES, PowerLawFit, fit_power_law
 from ksigma.arrays import Floats, Mask, finite_array
 from ksigma.errors import InputError, KsigmaError, NoResultError, ParameterError
-from ksigma.kernels import kernel, vector_kernel
+from ksigma.kernels import map_parts, vector_kernel
 from ksigma.parameters import Parameters, Positive, check_positive
 from ksigma.results import Result, axes_or_new
 
@@ -170,7 +170,7 @@ def saliency_threshold(
         low, high = theory.fit_from * sigma, theory.fit_to * sigma
         if step:
             low, high = ((math.floor(end / step) + 0.5) * step for end in (low, high))
-        inside = _between(sizes, low, high)
+        inside = np.concatenate(map_parts(lambda x: x.compress((low <= x) & (x <= high)), sizes))
         if len(inside) < MIN_VALUES:
             raise NoResultError(f"only {len(inside)} responses lie in its range")
         fit = fit_power_law(inside, xmin=low, xmax=high)
@@ -233,12 +233,3 @@ def _root_mean_square(values: Floats, centre: float) -> float:
     for i in range(len(values)):
         total += (values[i] - centre) ** 2
     return math.sqrt(total / len(values))
-
-
-@kernel
-def _between(values: Floats, low: float, high: float) -> Floats:
-    inside, count = np.empty(len(values)), 0
-    for value in values:
-        inside[count] = value
-        count += (low <= value) & (value <= high)
-    return inside[:count]

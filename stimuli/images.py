@@ -33,6 +33,7 @@ _PILLOW = (
 IMAGE_SUFFIXES = (*_PILLOW, *_TIFF, *_VAN_HATEREN, *ARRAY_SUFFIXES)
 
 _ORIENTATION_TAG = 274
+_END_OF_JPEG = b"\xff\xd9"
 
 Pixels = tuple[NDArray[Any], float]
 """Samples, [y, x] or [y, x, RGB], and the value that stands for white."""
@@ -70,18 +71,18 @@ def luminance(samples: NDArray[Any], white: float = 1.0) -> Floats:
     pixels = samples if samples.dtype == np.uint8 else samples.astype(np.float64, copy=False)
     flat = np.ascontiguousarray(pixels).reshape(-1)
     flat.flags.writeable = False  # of this view: one kind of array to compile for
-    return _weigh(flat, float(white)).reshape(samples.shape[:-1])
+    total = np.empty(samples.shape[:-1])
+    _weigh(flat, float(white), total.reshape(-1))
+    return total
 
 
 @kernel
-def _weigh(rgb: NDArray[Any], white: float) -> Floats:
+def _weigh(rgb: NDArray[Any], white: float, total: Floats) -> None:
     """ITU-R BT.709 in ten-thousandths: whole numbers keep a grey picture exact in any format."""
-    total = np.empty(len(rgb) // 3)
     for i in range(len(total)):
         total[i] = (2126 * rgb[3 * i] + 7152 * rgb[3 * i + 1] + 722 * rgb[3 * i + 2]) / (
             1e4 * white
         )
-    return total
 
 
 def read_colour(
@@ -182,12 +183,17 @@ def _from_pillow(path: Path) -> Pixels:
         check_size(image.width * image.height, path.name)
         if image.format != "MPO" and getattr(image, "is_animated", False):
             raise InputError(f"{path.name} is an animation; save its frames as a TIFF stack")
+        data = path.read_bytes()
         coding: Any = image.tile[0].args if image.tile else None
         levels = coding[1] if image.format == "PPM" and image.tile[0][0] != "raw" else None
         if image.format == "PNG" and ";16" in str(coding):  # Pillow drops colour to 8 bits
             from imagecodecs import png_decode
 
-            samples = png_decode(path.read_bytes())
+            samples = png_decode(data)
+        elif image.format == "JPEG" and image.mode == "RGB" and data.endswith(_END_OF_JPEG):
+            from imagecodecs import jpeg8_decode  # faster than Pillow, but blind to truncation
+
+            samples = jpeg8_decode(data)
         elif image.mode == "RGB" and isinstance(levels, int) and levels > 255:
             raise InputError(f"{path.name} is a 16-bit colour PPM; save it as PNG or TIFF")
         elif image.mode in ("L", "LA", "RGB", "RGBA", "I", "F"):

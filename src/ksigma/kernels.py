@@ -1,4 +1,8 @@
-"""Compile hot loops with numba, and spread them over threads."""
+"""Compile hot loops with numba, and spread them over threads.
+
+Hand a kernel its large arrays: NumPy asks for huge pages and numba does not, so filling an
+array of numba's takes several times as long.
+"""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,9 +12,13 @@ from typing import Any, TypeVar, cast
 
 import numba
 
+from ksigma.arrays import Floats
+
 F = TypeVar("F", bound=Callable[..., Any])
 T = TypeVar("T")
 R = TypeVar("R")
+
+_PART = 2**18
 
 
 def kernel(function: F) -> F:
@@ -55,6 +63,12 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     if len(jobs) == 1 or thread_count() == 1:
         return [function(job) for job in jobs]
     return list(_pool(os.getpid()).map(function, jobs))
+
+
+def map_parts(function: Callable[[Floats], R], values: Floats) -> list[R]:
+    """`function` of each stretch of a flat array, on threads if it is long enough to gain."""
+    starts = range(0, len(values), _PART)
+    return thread_map(function, (values[start : start + _PART] for start in starts))
 
 
 @cache

@@ -161,7 +161,7 @@ def test_linearizing_undoes_the_srgb_curve(tmp_path):
 @pytest.mark.parametrize("name", [*LOSSLESS, "photo.jpg"])
 def test_a_truncated_file_is_named_and_never_half_read(tmp_path, name):
     path = tmp_path / name
-    LOSSLESS.get(name, pillow("L", quality=100))(path)
+    LOSSLESS.get(name, pillow("RGB", quality=100))(path)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(InputError, match=name):
         read_image(path)
