@@ -2,8 +2,8 @@
 
     python benchmarks/accuracy_lateral.py WORK {accuracy,mapping,tails} [NAME ...]
 
-Trained networks are kept in the folder WORK and reused. All of it takes about an hour of
-one core.
+Trained networks are kept in the folder WORK and reused. All of it takes about half an hour
+on two cores.
 """
 
 import sys
@@ -43,9 +43,13 @@ NETWORKS = {
     "grey_hidden_loop_0": ({"hidden": 192, "loops": 0}, {"epochs": 7, "mirror": True}, 1),
     "published": (PUBLISHED, {"epochs": 1}, 3),
     "published_prefilter": (PUBLISHED | {"prefilter": True}, {"epochs": 1}, 1),
+    "published_long": (PUBLISHED, {"epochs": 20}, 1),
+    "wide": ({"channels": 48}, {}, 1),
 }
 # name: how many of its seeds the heavy-tail experiment measures
-TAILS = {"stable": 2, "published": 1, "published_prefilter": 1, "stable@large": 1}
+TAILS = {"stable": 2} | dict.fromkeys(
+    ["published", "published_prefilter", "published_long", "wide", "stable@large"], 1
+)
 
 
 @cache
@@ -62,12 +66,12 @@ def networks(work, name):
     for seed in range(seeds):
         path = work / f"{name}_{seed}.npz"
         if not path.exists():
-            start = time.process_time()
+            start = time.perf_counter()
             trainer = Trainer(cifar(name), Architecture(**architecture), Schedule(**schedule), seed)
             for _ in trainer:
                 pass
             np.savez(path, **snapshot(trainer))
-            print(f"{path.stem}: trained in {time.process_time() - start:.0f} CPU seconds")
+            print(f"{path.stem}: trained in {time.perf_counter() - start:.0f} s")
         yield read_checkpoint(path).model()
 
 

@@ -10,7 +10,6 @@ from torch import nn
 from ksigma.circuits.lateral import Dynamics, LateralNetwork
 from ksigma.circuits.lateral_settling import settle
 from ksigma.stimuli.datasets import Dataset, Split
-from ksigma.training.hardware import has_bfloat16
 from ksigma.training.model import LateralCNN
 from ksigma.training.settings import Architecture, Schedule
 from ksigma.training.trainer import Trainer
@@ -59,7 +58,7 @@ def plain_updates(architecture, split, layout):
         yield
 
 
-def training(architecture, side, precision):
+def training(architecture, side, precision="float32"):
     rng, count = np.random.default_rng(0), BATCH * (UPDATES + 3)
     split = Split(
         rng.normal(size=(count, 1, side, side)).astype("f4"), rng.integers(10, size=count)
@@ -73,6 +72,7 @@ def training(architecture, side, precision):
     seconds = dict.fromkeys(loops, 0.0)
     for update in range(-2, UPDATES):  # in turn, so that a busy machine slows all alike
         for name, loop in loops.items():
+            time.sleep(0.02)  # until the last one's idle threads have stopped spinning
             start = time.perf_counter()
             next(loop)
             seconds[name] += (update >= 0) * (time.perf_counter() - start) / UPDATES
@@ -91,11 +91,9 @@ def steady_states():
 
 
 if __name__ == "__main__":
-    native = has_bfloat16(torch.device("cpu"))
-    print(f"{torch.get_num_threads()} threads; bfloat16 is {'native' if native else 'emulated'}")
-    for precision in TARGETS:
-        training(Architecture(), 32, precision)
-        training(Architecture(recipe="published", channels=8, loops=5), 32, precision)
-        training(Architecture(channels=32), 28, precision)
-        training(Architecture(channels=12), 64, precision)
+    training(Architecture(), 32)
+    training(Architecture(recipe="published", channels=8, loops=5), 32)
+    training(Architecture(channels=32), 28)
+    training(Architecture(channels=12), 64)
+    training(Architecture(), 32, "bfloat16")
     steady_states()

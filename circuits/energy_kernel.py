@@ -20,8 +20,8 @@ import numpy as np
 from ksigma.arrays import Floats, Ints
 from ksigma.circuits.energy import Filters
 from ksigma.errors import InputError
-from ksigma.kernels import inlined, thread_count, thread_map, vector_kernel
-from ksigma.lanes import LANES, load, spread, store
+from ksigma.kernels import in_shares, inlined, vector_kernel
+from ksigma.lanes import LANES, aligned_empty, load, spread, store
 
 _OUTPUTS = ("sum", "amplitude", "vector", "channels", "linear")
 _SUM, _AMPLITUDE, _VECTOR, _CHANNELS, _LINEAR = range(len(_OUTPUTS))
@@ -45,15 +45,13 @@ def filter_image(pixels: Floats, filters: Filters, output: str, planes: int) -> 
     bank = _bank(filters)
     rows, columns = _edges(pixels.shape[0], _TILE_ROWS), _edges(pixels.shape[1], _TILE_COLUMNS)
     tiles = (len(rows) - 1) * (len(columns) - 1)
-    threads = min(thread_count(), tiles)
     result = np.empty((planes, *pixels.shape))
 
-    def share(thread: int) -> float:
-        first, last = tiles * thread // threads, tiles * (thread + 1) // threads
+    def share(part: slice) -> float:
         mode = _OUTPUTS.index(output)
-        return _filter_tiles(pixels, bank, mode, rows, columns, first, last, result)
+        return _filter_tiles(pixels, bank, mode, rows, columns, part.start, part.stop, result)
 
-    contrast = max(thread_map(share, range(threads)))
+    contrast = max(in_shares(share, tiles))
     rounding = 1e-13 * abs(float(pixels.flat[0]))
     if 0 < contrast < rounding and np.ptp(pixels) < rounding:  # blank, but for rounding errors
         return np.zeros_like(result)
@@ -125,10 +123,9 @@ def _filter_tiles(
 
 @vector_kernel
 def _aligned_zeros(rows: int, columns: int) -> Floats:
-    """Rows that start on a cache line: a load that straddles two costs double."""
-    memory = np.zeros(rows * columns + 16, np.float32)
-    start = -(np.intp(memory.ctypes.data) // 4) % 16
-    return memory[start : start + rows * columns].reshape(rows, columns)
+    memory = aligned_empty(rows * columns)
+    memory[:] = 0
+    return memory.reshape(rows, columns)
 
 
 @inlined

@@ -9,9 +9,10 @@ from torch.nn.functional import cross_entropy
 
 from ksigma.arrays import Floats, Ints, finite_array
 from ksigma.stimuli.datasets import Split
+from ksigma.training.layers import threads_for
 from ksigma.training.model import LateralCNN
 
-_CACHED_ACTIVITY = 2**20  # values in one batch
+_MAX_ACTIVITY = 2**24  # values in one batch
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,9 @@ def loop_activity(
 
 @torch.no_grad()
 def _scores(model: LateralCNN, split: Split) -> Tensor:
-    size = max(1, _CACHED_ACTIVITY // (len(model.afferent) * split.images[0, 0].size))
+    size = max(1, min(64, _MAX_ACTIVITY // (len(model.afferent) * split.images[0, 0].size)))
     batches = (split.images[first : first + size] for first in range(0, len(split), size))
     kernel = model.lateral_kernel()  # bounding it costs as much as a loop
     activities = (model.activity(model.standardized(batch), kernel=kernel) for batch in batches)
-    return torch.cat([model.scores(activity).cpu() for activity in activities])
+    with threads_for(split.images[:size].shape, kernel):
+        return torch.cat([model.scores(activity).cpu() for activity in activities])

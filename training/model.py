@@ -143,26 +143,21 @@ class LateralCNN(nn.Module):
     ) -> Tensor:
         """The activity that is read out; no gradient passes the `lead_in`, by default in full."""
         architecture, drive = self.architecture, self._drive(images)
-        h = drive.relu()
         if self.lateral is None:
-            return h
+            return drive.relu()
         kernel = (self.lateral_kernel() if kernel is None else kernel).to(images)
         if not architecture.recurrent:
-            return convolve(h, kernel, h.new_zeros(len(kernel))).relu()
+            return convolve(drive.relu(), kernel, drive.new_zeros(len(kernel))).relu()
         if lead_in is None:
             lead_in = architecture.lead_in * architecture.stable
         step = architecture.step
-        return run_loops(step * h, drive, kernel, step, architecture.loops, lead_in)
+        return run_loops((step * drive).relu_(), drive, kernel, step, architecture.loops, lead_in)
 
     def scores(self, activity: Tensor) -> Tensor:
         """Class scores [image, class] from activity [image, channel, row, column]."""
-        images, channels, height, width = activity.shape
-        pool = self.architecture.pool
-        # Bands of rows stand in as the batch, so that pooling follows the order in memory.
-        rows = activity.permute(2, 3, 1, 0)[: height - height % pool]
-        bands = rows.reshape(-1, pool, width, channels * images).permute(0, 3, 1, 2)
-        pooled = torch.max_pool2d(bands, pool).reshape(len(bands), channels, images, -1)
-        features = pooled.permute(2, 1, 0, 3).to(self.readout.dtype)
+        # Images stand in as the channels, so that pooling follows the order in memory.
+        pooled = torch.max_pool2d(activity.transpose(0, 1), self.architecture.pool)
+        features = pooled.transpose(0, 1).to(self.readout.dtype)
         if self.hidden is not None:
             features = features.contiguous(memory_format=torch.channels_last)
             features = torch.conv2d(features, self.hidden, self.hidden_bias, padding=1)

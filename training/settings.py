@@ -124,7 +124,7 @@ class Schedule(Parameters):
     device
         ``"auto"`` is CUDA where torch finds it, and otherwise the CPU.
     precision
-        ``"auto"`` is bfloat16 where the hardware has it, and otherwise float32.
+        ``"auto"`` is bfloat16 on a GPU that has it, and otherwise float32.
     """
 
     epochs: Count = 3

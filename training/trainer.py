@@ -16,6 +16,7 @@ from ksigma.errors import InputError, NoResultError
 from ksigma.stimuli.datasets import Dataset
 from ksigma.training.hardware import choose_device, choose_precision
 from ksigma.training.inference import Score, evaluate
+from ksigma.training.layers import threads_for
 from ksigma.training.model import LateralCNN
 from ksigma.training.settings import Architecture, Schedule
 
@@ -67,7 +68,9 @@ class Trainer:
             order = np.random.default_rng([self.seed, 1, epoch]).permutation(len(self._labels))
             chosen = torch.tensor(order).tensor_split(self.steps_per_epoch)
             for batch in chosen[len(self.curve) % self.steps_per_epoch :]:
-                self.curve.append(self._update(batch))
+                afferent = self.model.afferent.to(getattr(torch, self.precision))
+                with threads_for((len(batch), *self._images.shape[1:]), afferent):
+                    self.curve.append(self._update(batch))
                 if batch is chosen[-1]:
                     self.validation.append(evaluate(self.model, self.dataset.validation))
                 yield len(self.curve)

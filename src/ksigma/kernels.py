@@ -60,9 +60,19 @@ def thread_map(function: Callable[[T], R], items: Iterable[T]) -> list[R]:
     enter at once, or after a fork.
     """
     jobs = list(items)
-    if len(jobs) == 1 or thread_count() == 1:
+    if len(jobs) <= 1 or thread_count() == 1:
         return [function(job) for job in jobs]
-    return list(_pool(os.getpid()).map(function, jobs))
+    if len(jobs) > thread_count():
+        return list(_pool(os.getpid()).map(function, jobs))
+    others = _pool(os.getpid()).map(function, jobs[1:])  # the caller is awake, so it takes one
+    return [function(jobs[0]), *others]
+
+
+def in_shares(function: Callable[[slice], R], count: int) -> list[R]:
+    """`function` on each thread, of its share of `count` items."""
+    threads = min(thread_count(), count)
+    ends = [count * thread // threads for thread in range(threads + 1)]
+    return thread_map(function, map(slice, ends, ends[1:]))
 
 
 def map_parts(function: Callable[[Floats], R], values: Floats) -> list[R]:

@@ -9,11 +9,17 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
+from llvmlite.binding import get_host_cpu_features
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-LANES = 64  # several registers' worth, which spreads the cost of the loop over taps
+from ksigma.arrays import Floats
+from ksigma.kernels import kernel
+
+LANES = 64 if get_host_cpu_features().get("avx512f") else 16
+"""Several registers' worth, which spreads a loop's cost, but few enough for four sums to fit."""
 
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _typed: Callable[[Callable[..., Any]], Any] = intrinsic
@@ -26,6 +32,14 @@ class _LanesType(types.Type):  # type: ignore[misc]
 
 _lanes = _LanesType()
 register_model(_LanesType)(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
+
+
+@kernel
+def aligned_empty(size: int) -> Floats:
+    """A flat float32 array that starts on a cache line: a load that straddles two costs double."""
+    memory = np.empty(size + 16, np.float32)
+    start = -(np.intp(memory.ctypes.data) // 4) % 16
+    return memory[start : start + size]
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:

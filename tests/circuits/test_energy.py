@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from scipy.signal import correlate2d
 
 from ksigma import kernels
-from ksigma.circuits import energy_kernel
 from ksigma.circuits.energy import Filters, orientation_channels, orientation_energy, simple_cells
 from ksigma.errors import InputError, ParameterError
 from ksigma.stimuli.synthetic import grating
@@ -85,9 +84,9 @@ def test_unit_and_mean_luminance_cost_no_digits(gain, offset):
 
 def test_threads_do_not_change_a_bit(monkeypatch):
     image = np.random.default_rng(2).random((300, 600))
-    monkeypatch.setattr(energy_kernel, "thread_count", lambda: 1)
+    monkeypatch.setattr(kernels, "thread_count", lambda: 1)
     alone = orientation_energy(image)
-    monkeypatch.setattr(energy_kernel, "thread_count", lambda: 5)
+    monkeypatch.setattr(kernels, "thread_count", lambda: 5)
     monkeypatch.setattr(kernels, "thread_count", lambda: 5)
     assert np.array_equal(orientation_energy(image), alone)
 

@@ -1,11 +1,14 @@
 """The Fourier layers and their hand-written gradients, against torch's own."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from ksigma.lanes import LANES
 from ksigma.training import layers
 from ksigma.training.fourier import spectrum
 from ksigma.training.layers import convolve, run_loops
@@ -14,6 +17,7 @@ from ksigma.training.stability import largest_eigenvalue, within_bound
 sides = st.integers(1, 9)
 sizes = st.sampled_from([1, 3, 5, 7])
 counts = st.integers(1, 3)
+batches = st.sampled_from([LANES - 1, LANES, LANES + 1])
 
 
 def tensors(*shapes):
@@ -21,14 +25,18 @@ def tensors(*shapes):
     return [torch.tensor(rng.normal(size=shape), requires_grad=True) for shape in shapes]
 
 
-def assert_same_with_gradients(ours, theirs, inputs):
-    torch.testing.assert_close(ours, theirs, rtol=1e-10, atol=1e-10)
-    (weights,) = tensors(ours.shape)
-    gradients = (
-        torch.autograd.grad(result, inputs, weights, materialize_grads=True)
-        for result in (ours, theirs)
-    )
-    torch.testing.assert_close(*gradients, rtol=1e-9, atol=1e-9)
+def assert_same_with_gradients(ours, theirs, *shapes):
+    """Ours in float32, theirs in float64."""
+    results = []
+    for function, dtype in [(ours, torch.float32), (theirs, torch.float64)]:
+        inputs = tensors(*shapes)
+        result = function(*(x.to(dtype) for x in inputs)).double()
+        gradients = torch.autograd.grad(
+            result, inputs, tensors(result.shape), materialize_grads=True
+        )
+        results.append([result, *gradients])
+    for found, exact in zip(*results, strict=True):
+        torch.testing.assert_close(found, exact, rtol=0, atol=2e-5 * exact.abs().max().item())
 
 
 def plain_loops(h, drive, kernel, step, loops, lead_in):
@@ -39,34 +47,42 @@ def plain_loops(h, drive, kernel, step, loops, lead_in):
     return h
 
 
-@given(sides, sides, sizes, counts, counts, counts)
+@given(sides, sides, sizes, counts, counts, batches)
 def test_convolution_equals_torchs(height, width, size, inputs, outputs, images):
-    given = tensors((images, inputs, height, width), (outputs, inputs, size, size), (outputs,))
-    assert_same_with_gradients(convolve(*given), torch.conv2d(*given, padding="same"), given)
+    shapes = (images, inputs, height, width), (outputs, inputs, size, size), (outputs,)
+    assert_same_with_gradients(convolve, partial(torch.conv2d, padding="same"), *shapes)
 
 
-@given(sides, sides, sizes, counts, st.sampled_from([0.5, 1.0]), counts, st.integers(0, 2))
-def test_loops_equal_plain_unrolling(height, width, size, channels, step, loops, lead_in):
-    given = tensors(*2 * [(2, channels, height, width)], (channels, channels, size, size))
-    ours, theirs = (f(*given, step, loops, lead_in) for f in (run_loops, plain_loops))
-    assert_same_with_gradients(ours, theirs, given)
+@given(sides, sides, sizes, counts, batches, st.sampled_from([0.5, 1.0]), counts, st.integers(0, 2))
+def test_loops_equal_plain_unrolling(height, width, size, channels, images, step, loops, lead_in):
+    shapes = *2 * [(images, channels, height, width)], (channels, channels, size, size)
+    both = (partial(f, step=step, loops=loops, lead_in=lead_in) for f in (run_loops, plain_loops))
+    assert_same_with_gradients(*both, *shapes)
 
 
 @pytest.mark.parametrize("lead_in", [0, 2])
 def test_the_path_for_large_images_and_gpus_equals_plain_unrolling(lead_in):
     shape = (1, 2, 3, layers.MAX_FOURIER_SIDE + 1)
-    given = tensors(shape, shape, (2, 2, 3, 3))
-    ours, theirs = (f(*given, 0.5, 2, lead_in) for f in (run_loops, plain_loops))
-    assert_same_with_gradients(ours, theirs, given)
+    both = (partial(f, step=0.5, loops=2, lead_in=lead_in) for f in (run_loops, plain_loops))
+    assert_same_with_gradients(*both, shape, shape, (2, 2, 3, 3))
 
 
 def test_two_passes_before_one_backward_keep_their_own_state():
-    first, second, kernel = given = tensors((2, 2, 4, 4), (2, 2, 4, 4), (2, 2, 3, 3))
-    ours, theirs = (
-        f(first, first, kernel, 0.5, 2, 0) + f(second, second, kernel, 0.5, 2, 0)
-        for f in (run_loops, plain_loops)
-    )
-    assert_same_with_gradients(ours, theirs, given)
+    def twice(run, first, second, kernel):
+        return run(first, first, kernel, 0.5, 2, 0) + run(second, second, kernel, 0.5, 2, 0)
+
+    both = (partial(twice, f) for f in (run_loops, plain_loops))
+    assert_same_with_gradients(*both, *2 * [(LANES, 2, 4, 4)], (2, 2, 3, 3))
+
+
+def test_a_full_batch_takes_the_fourier_path_and_leaves_torchs_threads(monkeypatch):
+    h, kernel = (x.float() for x in tensors((LANES, 2, 4, 4), (2, 2, 3, 3)))
+    expected, threads = plain_loops(h, h, kernel, 0.5, 3, 0), torch.get_num_threads()
+    monkeypatch.delattr(torch, "conv2d")
+    with torch.no_grad(), layers.threads_for(h.shape, kernel):
+        torch.testing.assert_close(run_loops(h, h, kernel, 0.5, 3), expected, rtol=0, atol=1e-3)
+        assert torch.get_num_threads() == 1
+    assert torch.get_num_threads() == threads
 
 
 def true_eigenvalue(kernel, shape):

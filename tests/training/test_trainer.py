@@ -66,12 +66,12 @@ def test_bfloat16_learns_and_keeps_float32_weights():
 
 
 @pytest.mark.parametrize(
-    ("features", "expected"),
-    [({}, "float32"), ({"avx512bf16": False}, "float32"), ({"avx512bf16": True}, "bfloat16")],
+    ("device", "native", "expected"),
+    [("cpu", True, "float32"), ("cuda", False, "float32"), ("cuda", True, "bfloat16")],
 )
-def test_bfloat16_is_chosen_only_where_it_is_native(monkeypatch, features, expected):
-    monkeypatch.setattr(hardware, "get_host_cpu_features", lambda: features)
-    assert hardware.choose_precision(Schedule(), torch.device("cpu")) == expected
+def test_bfloat16_is_chosen_only_on_a_gpu_that_has_it(monkeypatch, device, native, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda including_emulation: native)
+    assert hardware.choose_precision(Schedule(), torch.device(device)) == expected
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
