@@ -17,7 +17,7 @@ from ksigma.analysis.alternatives import CUTOFF, Alternatives
 from ksigma.analysis.heaviness import skewness_and_kurtosis, tally_index, top_count
 from ksigma.analysis.power_law import PowerLawFit, fit_power_law
 from ksigma.analysis.resampling import Blocks, GroupedSample, IndependentNull
-from ksigma.analysis.tail_result import Comparison, Interval, MonteCarloP, TailAssessment
+from ksigma.analysis.tail_result import BootstrapInterval, Comparison, MonteCarloP, TailAssessment
 from ksigma.arrays import Floats, Ints, Mask, Rng, finite_array
 from ksigma.errors import InputError, NoResultError
 from ksigma.kernels import thread_map
@@ -173,20 +173,20 @@ def _monte_carlo(null: Floats, observed: float) -> MonteCarloP:
     )
 
 
-def _percentiles(replicates: Floats) -> Interval:
+def _percentiles(replicates: Floats) -> BootstrapInterval:
     finite = _finite(replicates)
     low, high = np.quantile(finite, [0.025, 0.975], method="weibull")
-    return Interval(float(low), float(high), len(replicates) - len(finite))
+    return BootstrapInterval(float(low), float(high), len(replicates) - len(finite))
 
 
-def _interval(estimate: float, replicates: Floats, units: float, kept: float) -> Interval:
+def _interval(estimate: float, replicates: Floats, units: float, kept: float) -> BootstrapInterval:
     """Percentiles, widened for few independent units and for the variance that blocks miss."""
     from scipy.special import ndtri, stdtrit
 
     plain, freedom = _percentiles(replicates), max(units - 1, 1)
     widening = float(stdtrit(freedom, 0.975) / ndtri(0.975)) * math.sqrt((1 + 1 / freedom) / kept)
     low, high = (estimate + widening * (end - estimate) for end in (plain.low, plain.high))
-    return Interval(low, high, plain.failed)
+    return BootstrapInterval(low, high, plain.failed)
 
 
 def _comparisons(

@@ -25,7 +25,7 @@ _FEWEST_VALUES, _FEWEST_UNITS, _FEWEST_DECADES = 50, 10, 1.0
 
 
 @dataclass(frozen=True)
-class Interval:
+class BootstrapInterval:
     """A 95% bootstrap interval, and how many resamples had no fit."""
 
     low: float
@@ -82,11 +82,11 @@ class TailAssessment(Result):
 
     fit: PowerLawFit
     goodness: MonteCarloP
-    exponent_interval: Interval
-    xmin_interval: Interval
+    exponent_interval: BootstrapInterval
+    xmin_interval: BootstrapInterval
     comparisons: tuple[Comparison, ...]
     tail_index: float
-    tail_index_interval: Interval
+    tail_index_interval: BootstrapInterval
     skewness: float
     kurtosis: float
     tail_units: float

@@ -41,7 +41,7 @@ from ksigma.studies.boundaries_report import (
 )
 from ksigma.studies.executor import Workers, map_items
 from ksigma.studies.observers import agreement_section
-from ksigma.studies.report import Section
+from ksigma.studies.report import Section, spread_evenly
 from ksigma.studies.runs import Run, start_run
 from ksigma.studies.storage import Row
 
@@ -250,9 +250,8 @@ def _best_thresholds(rows: list[Row], seed: int) -> list[Section]:
 def _examples(
     settings: BoundarySettings, pairs: list[_Pair], rows: list[Row], workers: Workers
 ) -> list[Section]:
-    ranked = np.argsort([-row["f"] for row in rows], kind="stable")
-    places = np.linspace(0, len(rows) - 1, min(settings.pictured, len(rows))).round().astype(int)
-    chosen = [(pairs[index], rows[index]) for index in ranked[places]]
+    ranked = sorted(zip(pairs, rows, strict=True), key=lambda item: -item[1]["f"])
+    chosen = spread_evenly(ranked, settings.pictured)
     examples = map_items(partial(_example, settings), chosen, workers, "Figures")
     return [examples_section(examples)] if examples else []
 

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from functools import cache
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from ksigma.studies.figures import Picture
+
+T = TypeVar("T")
 
 MAX_TABLE_ROWS = 200
 
@@ -53,6 +55,12 @@ def render_report(
         settings=list(flatten(settings)),
         sections=sections,
     )
+
+
+def spread_evenly(items: Sequence[T], most: int) -> list[T]:
+    """Up to `most` of the items as examples, from the first to the last."""
+    count = min(most, len(items))
+    return [items[round(n * (len(items) - 1) / max(count - 1, 1))] for n in range(count)]
 
 
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

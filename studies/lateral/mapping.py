@@ -120,7 +120,8 @@ def run_lateral_map(
                 pictures.append(_picture(run, number, source, model, network, settings.dynamics))
                 advance()
 
-        by_torch, by_rates = classify(model, test), read_out(model, np.nan_to_num(states.rates))
+        by_torch = classify(checkpoint.model(), test)
+        by_rates = read_out(model, np.nan_to_num(states.rates))
         rows: list[Row] = [
             {
                 "source": f"test[{i}]",

@@ -67,7 +67,7 @@ def run_lateral_train(
     """Train, test, and write ``checkpoint.npz`` with the learning curves and the kernels.
 
     A run that was stopped resumes from its last checkpoint. Training runs in this process, on
-    torch's threads; `workers` is unused.
+    threads; `workers` is unused.
     """
     settings = settings or LateralTrainSettings()
     with start_run("lateral train", settings, out, data_files(settings.data)) as run:

@@ -1,12 +1,10 @@
 """Measure a batch, and picture a few of its images while their spikes are at hand."""
 
-from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from ksigma.studies.executor import Workers, map_items
+from ksigma.studies.report import spread_evenly
 from ksigma.studies.runs import RunWriter
 from ksigma.studies.storage import Row
 from ksigma.studies.threshold.measure import Item, measure_with_row
@@ -38,22 +36,17 @@ def measure_batch(
         return row
 
     masks = run.folder / "masks" if settings.masks else None
-    expected = _spread(range(len(items)), settings.pictured)
+    expected = spread_evenly(range(len(items)), settings.pictured)
     first = partial(_measure, settings, masks, expected)
     rows = run.map(first, list(enumerate(items)), workers, description, name=name, to_row=keep)
 
     measured = [index for index, row in enumerate(rows) if row["sigma"] is not None]
-    chosen = _spread(measured, settings.pictured)
+    chosen = spread_evenly(measured, settings.pictured)
     if missing := [(index, items[index]) for index in chosen if index not in portraits]:
         again = partial(_measure, settings, None, chosen)
         for result in map_items(again, missing, workers, "Figures"):
             keep(result)
     return rows, [portraits[index] for index in chosen if index in portraits]
-
-
-def _spread(indices: Sequence[int], most: int) -> list[int]:
-    places = np.linspace(0, len(indices) - 1, min(most, len(indices)))
-    return [indices[round(place)] for place in places]
 
 
 def _measure(
