@@ -8,6 +8,7 @@ from functools import partial
 from operator import call
 from typing import TypeVar
 
+from ksigma.collector import collect_rarely
 from ksigma.errors import ParameterError, RunError
 from ksigma.studies.progress import progress_bar
 
@@ -59,7 +60,9 @@ def _on_processes(tasks: Sequence[Callable[[], R]], count: int | None) -> Genera
     # loky replaces a worker that has grown by 300 MB, as on loading torch. No item is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs were given")
     count = min(count or cpu_count(), len(tasks))
-    parallel = Parallel(count, "loky", return_as="generator_unordered", max_nbytes=None)
+    parallel = Parallel(
+        count, "loky", return_as="generator_unordered", max_nbytes=None, initializer=collect_rarely
+    )
     try:
         yield from parallel(delayed(task)() for task in tasks)
     except BrokenExecutor:

@@ -1,13 +1,12 @@
 """The command line. Each command is one call of a function of `ksigma.studies`."""
 
-import atexit
-import gc
 import sys
 import warnings
 
 import typer
 
 from ksigma.cli import attention, boundaries, lateral, observers, study, tail, threshold
+from ksigma.collector import collect_rarely
 from ksigma.errors import KsigmaError
 
 app = typer.Typer(
@@ -30,10 +29,7 @@ app.add_typer(lateral.app, name="lateral")
 def main() -> None:
     """Exit with 0 when done, 1 when some items failed, 2 on an unusable call or input."""
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
-    # Looking for garbage among the libraries' objects, as they load and again at exit, is a
-    # fifth of a short command's time.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     try:
         app()
     except (KsigmaError, OSError, MemoryError) as error:
