@@ -33,6 +33,11 @@ Arrays = dict[str, NDArray[Any]]
 
 SEED_VARIABLE = "KSIGMA_SIMULATION_SEED"
 
+# Page faults are a fifth of a short simulation, so glibc is asked for one heap of huge pages.
+_HUGE_PAGES = (
+    "glibc.malloc.hugetlb=1:glibc.malloc.top_pad=0x1000000:glibc.malloc.mmap_threshold=0x2000000"
+)
+
 
 class Model(Parameters):
     """The structure of a Brian2 network. Subclasses import Brian2 inside their methods.
@@ -169,7 +174,7 @@ def _run_binary(model: Model, values: Values, read: Iterable[str], seed: int) ->
         done = subprocess.run(
             command,
             cwd=build.program.parent,
-            env={**os.environ, SEED_VARIABLE: str(seed)},
+            env={"GLIBC_TUNABLES": _HUGE_PAGES, **os.environ, SEED_VARIABLE: str(seed)},
             capture_output=True,
             text=True,
         )
