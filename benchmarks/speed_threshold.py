@@ -58,9 +58,10 @@ def main(scratch):
         f"peak memory: {memory:.0f} MB for 2,000, {memory / fewer:.2f}× that for 200 (limit 1.2×)"
     )
 
-    jobs = partial(time_ksigma, "threshold", photographs, "--jobs", environment=ONE_THREAD)
-    best = in_turn(3, one=partial(jobs, 1), two=partial(jobs, 2))
-    report("200 photographs, circuits, two workers", best.two, {"one worker": best.one}, target=1.7)
+    for count, folder, rounds in [("200", photographs, 3), ("2,000", many, 1)]:
+        jobs = partial(time_ksigma, "threshold", folder, "--jobs", environment=ONE_THREAD)
+        best = in_turn(rounds, one=partial(jobs, 1), two=partial(jobs, 2))
+        report(f"{count} with circuits, two workers", best.two, {"one": best.one}, target=1.7)
 
 
 if __name__ == "__main__":
