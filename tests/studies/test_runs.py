@@ -1,6 +1,7 @@
 """Run folders under stress: other runs, crashes, a full disk, other versions."""
 
 import errno
+import gc
 import json
 import os
 import signal
@@ -76,6 +77,13 @@ def test_a_dead_worker_is_reported_and_the_run_resumes(tmp_path):
     with pytest.raises(RunError, match="worker process died"):
         squares(tmp_path, dies, workers=2)
     assert list(squares(tmp_path).to_dataframe().square) == [0, 1, 4, 9, 16, 25]
+
+
+def test_workers_collect_garbage_rarely_and_the_caller_as_before(tmp_path):
+    before = gc.get_threshold()
+    run = squares(tmp_path, lambda x: {"x": x, "square": gc.get_threshold()[0]}, workers=2)
+    assert run.to_dataframe().square.min() > before[0]
+    assert gc.get_threshold() == before
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
