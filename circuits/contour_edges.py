@@ -31,7 +31,7 @@ from ksigma.kernels import kernel
 from ksigma.parameters import Parameters
 
 MAX_PIXELS = 60_000_000
-"""The largest image whose contours are found; each pixel takes about 200 bytes."""
+"""The largest image whose contours are found; each pixel takes about 180 bytes."""
 
 TEXTURE_FILTERS = Filters(orientations=4, envelope=1.0, wavelength=3.5, prefilter=False)
 _TEXTURE_FLOOR = 0.004  # the V1 amplitude of sensor and JPEG noise
