@@ -36,7 +36,7 @@ class Table:
     """Named columns of text cells. Names match whatever their case and spacing.
 
     A table without a header has the columns ``"1"``, ``"2"`` and so on. `lines` gives each
-    row's line in the file.
+    row's line in the file, and `header_line` the header's.
     """
 
     path: Path
@@ -45,12 +45,20 @@ class Table:
     lines: Ints = field(repr=False)
     separator: str = ","
     decimal: Decimal | None = None
+    header_line: int | None = None
 
     def __len__(self) -> int:
         return len(self.cells)
 
     def __contains__(self, name: str) -> bool:
         return name_key(name) in self._places
+
+    def describe_columns(self) -> str:
+        """The names for an error message, and their line if text above it was passed over."""
+        names = ", ".join(map(repr, self.columns[:30]))
+        if self.header_line in (None, 1):
+            return names
+        return f"{names} (the header is line {self.header_line}; if that holds units, delete it)"
 
     def labels(self, name: str) -> NDArray[np.str_]:
         """A column as text; an empty cell is ``""``."""
@@ -114,7 +122,7 @@ class Table:
         matches = self._places.get(name_key(name), [])
         if len(matches) != 1:
             problem = "several columns called" if matches else "no column"
-            names = ", ".join(map(repr, self.columns[:30]))
+            names = self.describe_columns()
             raise InputError(f"{self.path} has {problem} {name!r}; its columns are {names}")
         return self.cells[:, matches[0]]
 
@@ -141,7 +149,8 @@ def read_table(
     columns = tuple(names[i] or str(number) for number, i in enumerate(used, start=1))
     rows = cells[np.ix_(body, used)]
     _check_layout(path, None if header is None else names[used], rows, body + 1, separator)
-    return Table(path, columns, rows, body + 1, separator, decimal)
+    header_line = None if header is None else int(lines[header]) + 1
+    return Table(path, columns, rows, body + 1, separator, decimal, header_line)
 
 
 def _check_layout(

@@ -59,7 +59,7 @@ def read_values(path: str | Path, selection: Selection | None = None) -> tuple[F
 def column_values(table: Table, column: str | None) -> tuple[Floats, int]:
     """A column's numbers and its count of empty cells. ``NaN`` written out is an error."""
     if column is None and len(table.columns) > 1:
-        names = ", ".join(map(repr, table.columns[:30]))
+        names = table.describe_columns()
         raise InputError(f"{table.path} has several columns; name one of {names} as the column")
     column = column or table.columns[0]
     numbers = table.numbers(column)

@@ -99,7 +99,7 @@ def read_groups(settings: AttentionFitSettings) -> GroupedTable:
         if column not in table:
             raise InputError(
                 f"{table.path} has no column {column!r}; set {role} (--{role}) to one of "
-                + ", ".join(map(repr, table.columns[:30]))
+                + table.describe_columns()
             )
     numbers = {role: table.numbers(column) for role, column in columns.items()}
     factors = [_factor(table, settings.condition, any_case=True)]

@@ -123,6 +123,7 @@ def test_empty_cells_are_skipped_and_counted(tmp_path):
         ("a\n1\n-inf\n", "a", "line 3: '-inf' is NaN or infinite"),
         ("a,b\n1,2\n", None, "several columns; name one of 'a', 'b'"),
         ("a,b\n1,2\n", "c", "no column 'c'; its columns are 'a', 'b'"),
+        ("cell,rate\n,Hz\n1,2.5\n2,4\n", "rate", "header is line 2; if that holds units"),
         ("a,A\n1,2\n", "a", "several columns called 'a'"),
         ("a,b\n", "a", "no rows"),
         ("\n\n", None, "is empty"),
