@@ -229,7 +229,8 @@ class SpikingCircuit(SigmaCircuit):
     def _status(self, traces: dict[str, Floats], encoded: Floats) -> str:
         if not abs(_late(traces["u"], 1 / 3).mean() - 1) < 0.05:
             return (
-                "the spiking circuit did not converge: its gain is not settled; rescale the input"
+                "the spiking circuit did not converge: its gain is not settled; "
+                "use more encoders or a longer duration, or rescale the input"
             )
         s, ceiling = traces["s"][-1], 1 / (self.refractory_time * self.rate)
         clipped = encoded[np.abs(encoded) > ceiling * s]
