@@ -31,6 +31,8 @@ def plot_sweep(
     varying = [name for name in results if len({row.get(name) for row in rows} - {None}) > 1]
     names = [name for name in wanted if name in results] if wanted else varying[:_MOST_PLOTS]
     text = "Points are means over the seeds, and bars their range." if names else "Nothing to plot."
+    if names and any(row["status"] != "ok" for row in rows):
+        text += " A hollow point leaves out what failed, so it may look better than it is."
     if unknown := [name for name in wanted if name not in results]:
         text += f" No cell has {', '.join(unknown)}; they have {', '.join(results)}."
     axes = axes or ["seed"]
@@ -77,7 +79,9 @@ def _draw(panels: dict[str, list[Row]], axes: list[str], name: str, figure: Figu
                 for reduce in (np.mean, np.min, np.max)
             )
             bars = np.maximum([mean - low, high - mean], 0)
-            ax.errorbar(x, mean, bars, fmt="o-", markersize=4, linewidth=1, label=plain(label))
+            ax.errorbar(x, mean, bars, fmt="o-", markersize=6, linewidth=1, label=plain(label))
+            failed = [steps.index(row[axes[0]]) for row in line if row["status"] != "ok"]
+            ax.plot(x[failed], mean[failed], "o", color="white", markersize=3.5, zorder=3)
         if not numeric:
             ax.set_xticks(x, [plain(display(step))[:30] for step in steps])
         elif x[0] > 0 and x[-1] >= 20 * x[0]:

@@ -73,6 +73,7 @@ def test_a_grid_gives_one_tidy_table(ksigma, photograph, settings, tmp_path):
     )
     assert rows[2]["l2_over_sigma"] == cell.summary["l2_over_sigma"]
     assert (tmp_path / "out/figures/plot-1.png").exists()
+    assert "leaves out what failed" in (tmp_path / "out/report.html").read_text(encoding="utf-8")
 
 
 def test_a_stopped_sweep_keeps_its_cells_and_takes_no_changed_config(
