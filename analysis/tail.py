@@ -30,7 +30,7 @@ class TailTest(Parameters):
     Attributes
     ----------
     discrete, xmin, xmax
-        As in `fit_power_law`.
+        As in `fit_power_law`, but by default the law is discrete if every value is whole.
     resamples
         For the p-values, and as many again for the intervals. By default 1,000, or 200 for
         more than 200,000 values.
@@ -40,7 +40,7 @@ class TailTest(Parameters):
         independent. For a series, a number gives runs of that length.
     """
 
-    discrete: bool = False
+    discrete: bool | None = None
     xmin: Positive | None = None
     xmax: Positive | None = None
     resamples: Annotated[int, Field(ge=20, le=1_000_000)] | None = None
@@ -71,7 +71,8 @@ def assess_tail(
     """
     test = test or TailTest()
     data = finite_array(values, "values").astype(np.float64, copy=False)
-    fit = fit_power_law(data, discrete=test.discrete, xmin=test.xmin, xmax=test.xmax)
+    discrete = np.array_equal(data, np.rint(data)) if test.discrete is None else test.discrete
+    fit = fit_power_law(data, discrete=discrete, xmin=test.xmin, xmax=test.xmax)
     generator = np.random.default_rng(rng)
     labels, blocks = _labels(data, test, groups)
 

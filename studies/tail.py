@@ -127,7 +127,8 @@ def _method(tail: TailAssessment, what: str, empty: int) -> str:
     else:
         units = "whole groups"
     return (
-        f"Of {fit.count:,} {what}, {fit.tail_count:,} lie in the fitted tail. Left out: "
+        f"Of {fit.count:,} {what}, {fit.tail_count:,} lie in the fitted tail, taken as "
+        f"{'discrete' if fit.discrete else 'continuous'}. Left out: "
         f"{fit.zeros:,} zeros, {fit.negatives:,} negative values and {empty:,} empty cells. "
         f"p = {goodness.p:.3g} ± {goodness.error:.2g} comes from "
         f"{len(goodness.null_distribution):,} resamples ({goodness.failed} more had no fit), and "

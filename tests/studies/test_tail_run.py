@@ -24,6 +24,17 @@ def test_a_column_of_spike_counts(ksigma, tmp_path):
     assert "whole groups" in (run.folder / "report.html").read_text()
 
 
+@pytest.mark.parametrize(
+    ("values", "options", "discrete"),
+    [(COUNTS, [], True), (COUNTS, ["--continuous"], False), (COUNTS + 0.5, [], False)],
+)
+def test_whole_numbers_get_the_discrete_law(ksigma, tmp_path, values, options, discrete):
+    np.savetxt(tmp_path / "a.txt", values)
+    ksigma("tail", "a.txt", *options, "--resamples", 20, "--out", "out")
+    exponent = open_run(tmp_path / "out").summary["exponent"]
+    assert exponent == fit_power_law(values, discrete=discrete).exponent
+
+
 def test_a_picture_is_tested_on_its_energy_in_blocks(tmp_path, photograph):
     Image.fromarray(photograph).save(tmp_path / "a.png")
     run = run_tail(TailSettings(file=tmp_path / "a.png", resamples=20), out=tmp_path / "out")

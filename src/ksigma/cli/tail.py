@@ -11,7 +11,10 @@ from ksigma.cli.options import Column, Config, Out, Seed, Variable, finish, sett
 def tail(
     file: Annotated[Path | None, typer.Argument(help="A table, an array or a picture.")] = None,
     column: Column = None,
-    discrete: Annotated[bool, typer.Option("--discrete", help="The values are counts.")] = False,
+    discrete: Annotated[
+        bool | None,
+        typer.Option("--discrete/--continuous", help="By default, discrete for whole numbers."),
+    ] = None,
     xmin: Annotated[float | None, typer.Option(help="Where the law starts; else searched.")] = None,
     xmax: Annotated[float | None, typer.Option(help="Where the law ends.")] = None,
     resamples: Annotated[
@@ -47,7 +50,7 @@ def tail(
         config,
         file=file,
         column=column,
-        discrete=discrete or None,
+        discrete=discrete,
         xmin=xmin,
         xmax=xmax,
         resamples=resamples,
