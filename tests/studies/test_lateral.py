@@ -115,7 +115,7 @@ def test_the_command_reports_a_network_that_diverges(trained, ksigma, tmp_path):
     assert run.summary["steady_state_accuracy"] <= run.summary["settled_fraction"] < 0.5
     assert run.summary["stability_bound"] > 1
     assert "DIVERGED" in (run.folder / "report.html").read_text(encoding="utf-8")
-    assert mmread(run.folder / "lateral_matrix.mtx").min() == 0
+    assert mmread(run.folder / "lateral_matrix.mtx", spmatrix=False).min() == 0
 
 
 def test_a_feed_forward_net_or_another_runs_checkpoint_is_not_mapped(trained, ksigma, tmp_path):
