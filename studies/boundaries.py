@@ -38,8 +38,8 @@ from ksigma.io.truth import pair_truth, read_truth
 from ksigma.parameters import InputPath, Parameters, Positive, Seed
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.report import Section, spread_evenly
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.boundaries_report import (
     Example,
     examples_section,

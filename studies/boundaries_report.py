@@ -13,8 +13,10 @@ from ksigma.analysis.boundaries.rules import RuleComparison
 from ksigma.analysis.boundaries.scores import BoundaryScores
 from ksigma.arrays import Floats, Mask
 from ksigma.runner.figures import plain, render, shrink
-from ksigma.runner.report import Section, counted
-from ksigma.runner.storage import Row
+from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, headed
+from ksigma.runner.words import bracketed, counted
+from ksigma.studies.terms import TERMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -95,7 +97,7 @@ def scores_section(name: str, scores: BoundaryScores, summary: Row) -> Section:
         "one to one with nearby pixels of each person's drawing. This is the protocol of the "
         "BSDS500 benchmark. Brackets hold a 95% interval over images."
     )
-    ods = f"{scores.ods:.3f}" + _brackets(summary.get("ods_low"), summary.get("ods_high"))
+    ods = bracketed(scores.ods, summary.get("ods_low"), summary.get("ods_high"), ".3f")
     meanings = (
         ("ODS", ods, "The best F with one threshold for all images."),
         ("OIS", f"{scores.ois:.3f}", "F with each image at its own best threshold."),
@@ -125,10 +127,8 @@ def rules_section(comparison: RuleComparison) -> Section:
     rows = [
         {
             "rule": rule.rule,
-            "F": f"{rule.f:.3f}" + _brackets(rule.f_low, rule.f_high),
-            "gain": (f"{rule.gain:+.3f}" + _brackets(rule.gain_low, rule.gain_high, "+.3f"))
-            if place
-            else None,
+            "F": bracketed(rule.f, rule.f_low, rule.f_high, ".3f"),
+            "gain": bracketed(rule.gain, rule.gain_low, rule.gain_high, "+.3f") if place else None,
             "recall": f"{rule.recall:.3f}",
             "precision": f"{rule.precision:.3f}",
             "fitted": rule.fitted and float(f"{rule.fitted:.3g}"),
@@ -138,8 +138,7 @@ def rules_section(comparison: RuleComparison) -> Section:
     ]
     terms = {
         "kσ": "k times the map's root mean square, σ.",
-        "L2": "The level beyond which responses are more common than a Gaussian of that σ "
-        "predicts, read from the histogram or computed with the Lambert W function.",
+        "L2": TERMS["L2"],
         "Otsu": "The threshold that best splits the pixels that respond into two groups.",
         "gain": "The rule's F minus the first rule's, on the same images.",
         "fitted": "The median of the fitted k, percentile or value.",
@@ -155,7 +154,7 @@ def rules_section(comparison: RuleComparison) -> Section:
 def images_section(rows: list[Row]) -> Section:
     """Each image's scores, the worst first."""
     ranked = sorted(rows, key=lambda row: row["f"])
-    shown = [{heading: row[name] for name, heading in _IMAGE_COLUMNS.items()} for row in ranked]
+    shown = headed(ranked, _IMAGE_COLUMNS)
     terms = {"best threshold": "The threshold at which this image alone has its best F."}
     return Section("Images", "The images are listed from the worst F at θ.", shown, terms=terms)
 
@@ -166,10 +165,6 @@ def examples_section(examples: list[Example]) -> Section:
     caption = "Examples, spread evenly from the best F at θ (top) to the worst. Darker is stronger."
     picture = render(partial(_draw, examples), "examples", caption, size=size, layout="none")
     return Section("Examples", pictures=[picture])
-
-
-def _brackets(low: float | None, high: float | None, style: str = ".3f") -> str:
-    return "" if low is None or high is None else f" [{low:{style}}, {high:{style}}]"
 
 
 def _unit(values: Floats) -> Floats:

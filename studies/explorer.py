@@ -23,6 +23,7 @@ from ksigma.analysis.saliency.threshold import Saliency, overlap
 from ksigma.arrays import Floats, Mask
 from ksigma.errors import InputError
 from ksigma.runner.report import Link, Section, render_template
+from ksigma.studies.terms import defined
 
 View = dict[str, Any]
 """One image as the page's script takes it."""
@@ -127,18 +128,13 @@ def explorer_section(views: Sequence[View]) -> Section:
         "Move the slider, with the mouse or the arrow keys, to see the pixels whose response "
         "exceeds a threshold. The buttons go to the levels that are marked on the histogram."
     )
-    terms = {
-        "σ": "The size of a typical response: by default, the root mean square over the image.",
-        "θ": "The formula's threshold, kσ. A pixel is salient if its response exceeds it.",
+    terms = defined("σ", "θ") | {
         "L1, L2": "Where the histogram falls below the Gaussian of the same σ, and where it rises "
         "above it again. Responses beyond L2 are more common than the Gaussian predicts.",
     }
     if any(view["circuits"] for view in views):
         text += " Below are the circuits' own salient maps, each laid over the formula's."
-        terms["overlap"] = (
-            "The pixels that are salient for both the circuit and the formula, as a share of those "
-            "that are salient for either. It is 1 if the two maps are the same."
-        )
+        terms |= defined("overlap")
     html = render_template(_PAGES / "explorer.html", views=views)
     return Section("Threshold explorer", text, html=html, terms=terms)
 

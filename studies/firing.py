@@ -13,7 +13,7 @@ from ksigma.analysis.firing import USUAL_RANGES, Firing, describe_firing
 from ksigma.arrays import Floats
 from ksigma.runner.figures import BLUE, plain, render
 from ksigma.runner.report import Badge, Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.signals import SpikeTrains
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from ksigma.analysis.saliency.published import PERCENTILES
 from ksigma.errors import InputError
 from ksigma.parameters import InputPath, Seed
 from ksigma.runner.executor import Workers
+from ksigma.runner.rows import Row, column
 from ksigma.runner.runs import Run, open_run, start_run
-from ksigma.runner.storage import Row, column
 from ksigma.studies.choices import ChoiceTables, read_choices
 from ksigma.studies.observers_report import (
     agreement_section,

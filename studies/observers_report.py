@@ -12,16 +12,15 @@ from ksigma.analysis.intervals import Interval
 from ksigma.analysis.saliency.observers import LEVEL_NAMES, ObserverFit
 from ksigma.analysis.saliency.published import PERCENTILES, published_thresholds
 from ksigma.runner.figures import plain_log_ticks, render
-from ksigma.runner.report import Section, counted
-from ksigma.runner.storage import Row
+from ksigma.runner.report import Section
+from ksigma.runner.rows import Row
+from ksigma.runner.words import bracketed, counted, number
+from ksigma.studies.terms import defined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_TERMS = {
-    "σ": "The size of a typical response: by default, the root mean square over the image.",
-    "L2": "The level beyond which responses are more common than a Gaussian of that σ predicts. It "
-    "is read from the histogram, or computed from a fitted power law with the Lambert W function.",
+_TERMS = defined("σ", "L2") | {
     "ratio": "The threshold divided by the predictor, as a geometric mean over images.",
     "scatter": "The standard deviation of that ratio's natural log; 0.1 is about 10%.",
     "correlation": "Between the logs of the threshold and the predictor.",
@@ -75,7 +74,7 @@ def opening(fit: ObserverFit, sources: Sequence[str], summary: Row, guessing: li
         if own := chance.get("partial_l2_empirical"):
             follows = own["p"] < 0.05 and own["people"] > own["random"]
             claim = "higher maps were chosen where L2 is higher"
-            figures = f"{_signed(own['people'])}, against {_spell(_range(own))} by chance"
+            figures = f"{number(own['people'])}, against {_spell(_range(own))} by chance"
         else:
             follows = l2.partial.low > 0
             claim, figures = "the chosen threshold rises with L2", _spell(l2.partial)
@@ -129,7 +128,7 @@ def guessing_section(guessing: list[Row]) -> Section:
     rows = [
         {
             "statistic": _STATISTICS[row["statistic"]],
-            "chosen": _signed(row["people"]),
+            "chosen": number(row["people"]),
             "at random": _spell(_range(row)),
             "p": row["p"],
         }
@@ -153,8 +152,8 @@ def people_section(people: list[Row]) -> Section:
 
 
 def _draw(fit: ObserverFit, panels: list[tuple[str, bool]], figure: Figure) -> None:
-    for number, (name, scale) in enumerate(panels, start=1):
-        ax = figure.add_subplot(1, len(panels), number)
+    for place, (name, scale) in enumerate(panels, start=1):
+        ax = figure.add_subplot(1, len(panels), place)
         plain_log_ticks(fit.plot(ax, predictor=name, scale=scale))
 
 
@@ -162,13 +161,8 @@ def _range(row: Row) -> Interval:
     return Interval(row["random"], row["random_low"], row["random_high"])
 
 
-def _signed(value: float, style: str = ".2f") -> str:
-    return format(value, style).replace("-", "−")
-
-
 def _spell(value: Interval | None) -> str:
     """Two decimals, or as many more as a small ratio needs."""
     if not value:
         return "–"
-    style = "#.3g" if value.low > 0 and value.high < 0.2 else ".2f"
-    return "{} [{}, {}]".format(*(_signed(x, style) for x in value))
+    return bracketed(*value, "#.3g" if value.low > 0 and value.high < 0.2 else ".2f")

@@ -21,7 +21,7 @@ from ksigma.io.regions import Region
 from ksigma.io.sources import Source, find_files, find_images
 from ksigma.io.values import TABLE_SUFFIXES, Selection, read_values
 from ksigma.parameters import InputPath, Positive, Seed
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 
 NOISE_SHAPE = (256, 256)
 OFFERED = tuple(f"percentile_{share}" for share in PERCENTILES)

@@ -16,9 +16,11 @@ from pydantic import Field, field_validator
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.parameters import InputPath, Parameters, Seed
 from ksigma.runner.executor import Workers
-from ksigma.runner.report import Link, Section, counted, display, flatten
+from ksigma.runner.report import Link, Section, display, flatten
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, open_run, start_run
-from ksigma.runner.storage import Row, to_json
+from ksigma.runner.storage import to_json
+from ksigma.runner.words import counted
 from ksigma.studies.commands import find_command
 from ksigma.studies.sweep_plots import choose_panels, describe_ranges, heading, plot_sweep
 

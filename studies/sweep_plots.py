@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ksigma.runner.figures import GREY, Picture, plain, plain_log_ticks, render
-from ksigma.runner.report import columns_of, display
-from ksigma.runner.storage import Row
+from ksigma.runner.report import display
+from ksigma.runner.rows import Row, columns_of
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

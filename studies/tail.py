@@ -23,6 +23,7 @@ from ksigma.runner.figures import GREY, RED, plain, plain_log_ticks, render
 from ksigma.runner.progress import progress_bar
 from ksigma.runner.report import Section
 from ksigma.runner.runs import Run, start_run
+from ksigma.studies.terms import TERMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,8 +34,7 @@ _PICTURE_OPTIONS = {"variable", "linearize", "keep_border"}
 _TERMS = {
     "exponent α": "The power law's density falls as the value to the power of −α.",
     "start of the fit": "xmin: the smallest value that the power law is meant to describe.",
-    "tail index ξ": "How slowly the largest tenth of the values falls off. It is −0.15 for a "
-    "half-normal, 0 for an exponential, and 1/(α − 1) for a power law.",
+    "tail index ξ": TERMS["tail index ξ"] + " A power law has 1/(α − 1).",
     "distance from the fit": "The Kolmogorov–Smirnov distance: the largest gap between the share "
     "of the fitted values below some size, and the power law's share.",
     "decades": "How many powers of ten lie between the start of the fit and the largest value.",

@@ -15,8 +15,8 @@ from ksigma.analysis.gain.results import GainFit
 from ksigma.errors import InputError, NoResultError
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.figures import Picture
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.attention import fit_report
 from ksigma.studies.attention.fit_report import FINDINGS, MAX_PAGES, PER_PAGE
 from ksigma.studies.attention.table import AttentionFitSettings, GroupedTable, naming, read_groups

@@ -13,7 +13,8 @@ from ksigma.analysis.gain.likelihood import MISFIT_LEVEL
 from ksigma.analysis.gain.results import GAIN_LEVEL, GainFit
 from ksigma.runner.figures import GREY, RED, Picture, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
+from ksigma.runner.words import number
 from ksigma.studies.attention.table import Group, GroupedTable
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ _EFFECTS = {
 
 def limits(low: float, high: float) -> str:
     """An interval, for a report."""
-    return f"{low:.3g} to {high:.3g}".replace("inf", "∞")
+    return f"{number(low, '.3g')} to {number(high, '.3g')}"
 
 
 def p_text(p_value: float | None) -> str | None:
@@ -171,7 +172,7 @@ def _entry(group: Group, row: Row) -> Row:
     return entry
 
 
-def draw_page(number: int, groups: list[Group], fits: list[GainFit | str]) -> Picture:
+def draw_page(page: int, groups: list[Group], fits: list[GainFit | str]) -> Picture:
     """A panel for each group."""
     columns = min(len(groups), _COLUMNS if len(groups) > 9 else 3)
     rows, (wide, tall) = ceil(len(groups) / columns), (2.1, 2.0) if columns > 3 else (3.9, 3.2)
@@ -207,7 +208,7 @@ def draw_page(number: int, groups: list[Group], fits: list[GainFit | str]) -> Pi
         "Means with standard errors, and the model that frees all three effects. Squares are at "
         f"zero contrast, and are drawn left of the lowest other.{by}"
     )
-    return render(draw, f"fits-{number}", caption, size=(width, height), layout="none")
+    return render(draw, f"fits-{page}", caption, size=(width, height), layout="none")
 
 
 def _draw_gains(rows: list[Row], reference: str) -> Picture:

@@ -30,7 +30,7 @@ from ksigma.io.regions import Region, counted, unmask
 from ksigma.parameters import InputPath, Parameters, Positive
 from ksigma.results import Result, axes_or_new
 from ksigma.runner.figures import shrink
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

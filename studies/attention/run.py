@@ -23,11 +23,12 @@ from ksigma.parameters import InputPath
 from ksigma.runner.executor import Workers
 from ksigma.runner.figures import render, shrink
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.attention.forms import CircuitSettings
 from ksigma.studies.attention.pictures import ImageEffect, Viewing, image_effect
 from ksigma.studies.attention.scenes import Recording, finish_scene
+from ksigma.studies.terms import defined
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -198,20 +199,8 @@ def _table(rows: list[Row], circuits: list[str]) -> Section:
     headings = {"map": "map"} | _HEADINGS
     for kind in circuits:
         headings |= {f"sigma_{kind}": f"σ, {kind} circuit", f"iou_{kind}": f"overlap, {kind}"}
-    terms = {
-        "σ": "The root mean square of the map, after summing over orientation.",
-        "θ": "The threshold, kσ.",
-        "exponent": "The exponent of the power law fitted to the responses from σ to 5σ.",
-        "kurtosis": "The excess kurtosis, which is 0 for a Gaussian and larger for a heavy tail.",
-        "L2/σ": "Where the map's tail rises above a Gaussian of the same σ, in units of σ.",
-        "salient share": "The share of pixels above θ.",
-    }
-    if circuits:
-        terms["overlap"] = (
-            "The intersection over union of a circuit's salient map and the formula's."
-        )
-    table = [{heading: row.get(key) for key, heading in headings.items()} for row in rows]
-    return Section("Thresholds", rows=table, terms=terms)
+    terms = defined(*_HEADINGS.values(), *["overlap"] * bool(circuits))
+    return Section("Thresholds", rows=headed(rows, headings), terms=terms)
 
 
 def _figure(image: Floats, effect: ImageEffect, masks: dict[str, Mask]) -> Section:

@@ -17,8 +17,9 @@ from ksigma.errors import NoResultError, ParameterError
 from ksigma.parameters import Parameters
 from ksigma.runner.figures import Picture, render
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, RunWriter
-from ksigma.runner.storage import Row
+from ksigma.runner.words import counted
 from ksigma.studies.attention.panels import Panel, draw_panels
 from ksigma.studies.attention.regimes import CONTRASTS, GAIN_TERMS, forms_panel, measure_gain
 
@@ -131,8 +132,8 @@ def finish_scene(
 def _opening(scene: Scene, site: dict[str, float], summary: Row, circuits: list[str]) -> str:
     stimuli, fields = len(scene.stimuli), len(scene.attention)
     text = (
-        f"The normalization model was shown {stimuli} stimul{'us' if stimuli == 1 else 'i'} under "
-        f"{fields} attention field{'s' * (fields != 1)}. The neuron at x = {site['x']:g} that "
+        f"The normalization model was shown {counted(stimuli, 'stimulus', 'stimuli')} under "
+        f"{counted(fields, 'attention field')}. The neuron at x = {site['x']:g} that "
         f"prefers the feature {site['theta']:g}° responds with "
         f"{summary['response_unattended']:.3g} without attention and "
         f"{summary['response_attended']:.3g} with it, in the model's own units."

@@ -15,7 +15,7 @@ from ksigma.circuits.lateral.stability import (
     follow_loops,
     leading_eigenvalue,
 )
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 
 _SHAPE = 9, 9
 _LOOPS = 100  # by then a perturbation has become the leading pattern

@@ -19,7 +19,7 @@ from ksigma.circuits.lateral.stability import (
     stable_step,
 )
 from ksigma.errors import InputError, NoResultError
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.criticality.subjects import Subject
 
 EIGENVALUE_IMAGES = 5

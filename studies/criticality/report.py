@@ -10,11 +10,13 @@ import numpy as np
 
 from ksigma.analysis.criticality.verdict import TRUSTED
 from ksigma.runner.figures import GREY, plain, plain_log_ticks, render
-from ksigma.runner.report import Badge, Section, counted
-from ksigma.runner.storage import Row, column
+from ksigma.runner.report import Badge, Section
+from ksigma.runner.rows import Row, column, headed, rounded, where
+from ksigma.runner.words import counted
 from ksigma.studies.criticality.measures import CONDITIONS, EIGENVALUE_IMAGES
 from ksigma.studies.criticality.settings import CriticalitySettings
 from ksigma.studies.criticality.subjects import CONSTRUCTED
+from ksigma.studies.terms import TERMS
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -22,7 +24,7 @@ if TYPE_CHECKING:
 
 # For each column of the CSV tables that the report shows: its heading, and what it means.
 _COLUMNS = {
-    "loop": ("loop", "Loop 0 has had no lateral input yet."),
+    "loop": ("loop", TERMS["loop"]),
     "gain_over_critical": (
         "gain / critical",
         "The factor on all lateral weights, in units of the critical gain, at which activity first "
@@ -129,8 +131,8 @@ def describe(
     sections = []
     for number, name in enumerate([*(row["network"] for row in rows), CONSTRUCTED], 1):
         if number <= len(rows):
-            sections.append(_loop_section(name, number, _where(loops, network=name)))
-        if own := _where(sweep, network=name):
+            sections.append(_loop_section(name, number, where(loops, network=name)))
+        if own := where(sweep, network=name):
             sections += _sweep_sections(name, number, own, settings)
     return "\n\n".join(opening), [*sections, Section("Checks of the tools", checking, shown)]
 
@@ -159,7 +161,7 @@ def _gain_finding(row: Row, sweep: list[Row]) -> str:
         return "No gain makes its activity last, so it has no critical gain."
     text = f"Its critical gain is {row['critical_gain']:.2f}; the gains below are in units of that."
     for title, values in _LEVELS.items():
-        if own := _where(sweep, network=row["network"], **values):
+        if own := where(sweep, network=row["network"], **values):
             heavy = [x["gain_over_critical"] for x in own if x.get("heavy_tailed") == "yes"]
             if not heavy:
                 text += f" The {title} is not shown to be heavy-tailed at any gain."
@@ -170,7 +172,7 @@ def _gain_finding(row: Row, sweep: list[Row]) -> str:
                 text += f" The {title} is heavy-tailed from {heavy[0]:g} up."
             else:
                 text += f" The {title} is heavy-tailed at {', '.join(f'{x:g}' for x in heavy)}."
-    pictures = _where(sweep, network=row["network"], **_LEVELS["rate network"])
+    pictures = where(sweep, network=row["network"], **_LEVELS["rate network"])
     if moving := [x["gain_over_critical"] for x in pictures if x["at_rest"] < 0.5]:
         text += f" From {moving[0]:g}, the rates do not come to rest on most pictures."
     return text
@@ -186,7 +188,7 @@ def _loop_section(name: str, number: int, rows: list[Row]) -> Section:
         "The table is of the trained network on pictures. The figure adds two controls: the same "
         "network shown white noise, and the network before it was trained."
     )
-    table, terms = _table(_where(rows, condition="trained"), _LOOPS)
+    table, terms = _table(where(rows, condition="trained"), _LOOPS)
     return Section(f"{name}: loop by loop", text, table, [picture], terms=terms)
 
 
@@ -204,7 +206,7 @@ def _sweep_sections(
     )
     if name == CONSTRUCTED:
         text = f"This network only excites, and its critical gain is 1 by construction. {text}"
-    table, terms = _table(_where(rows, **_LEVELS["rate network"]), _RATE)
+    table, terms = _table(where(rows, **_LEVELS["rate network"]), _RATE)
     sections = [Section(f"{name}: the rate network's gain", text, table, [picture], terms=terms)]
     if settings.spiking:
         text = (
@@ -212,20 +214,13 @@ def _sweep_sections(
             "critical gain. The cells saturate, so past their own critical point the fastest "
             "stop at a ceiling."
         )
-        table, terms = _table(_where(rows, level="spiking"), _SPIKING)
+        table, terms = _table(where(rows, level="spiking"), _SPIKING)
         sections.append(Section(f"{name}: the spiking network's gain", text, table, terms=terms))
     return sections
 
 
-def _where(rows: list[Row], **values: str) -> list[Row]:
-    return [row for row in rows if values.items() <= row.items()]
-
-
 def _table(rows: list[Row], names: Sequence[str]) -> tuple[list[Row], dict[str, str]]:
-    def short(value: object) -> object:
-        return float(f"{value:.3g}") if isinstance(value, float) else value
-
-    table = [{_COLUMNS[name][0]: short(row.get(name)) for name in names} for row in rows]
+    table = rounded(headed(rows, {name: _COLUMNS[name][0] for name in names}))
     return table, dict(_COLUMNS[name] for name in names)
 
 
@@ -240,7 +235,7 @@ def _draw_loops(rows: list[Row], figure: Figure) -> None:
     axes = figure.subplots(1, 3)
     for ax, (name, label) in zip(axes, labels.items(), strict=True):
         for colour, condition in enumerate(CONDITIONS):
-            own = _where(rows, condition=condition)
+            own = where(rows, condition=condition)
             loops = column(own, "loop")
             ax.plot(loops, column(own, name), "o-", color=f"C{colour}", ms=3, label=condition)
             if name == "eigenvalue" and condition == "trained":
@@ -264,7 +259,7 @@ def _draw_sweep(name: str, rows: list[Row], figure: Figure) -> None:
     axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for ax, (label, measure, limits, level) in zip(axes, panels, strict=True):
         for colour, (title, values) in enumerate(_LEVELS.items()):
-            if own := [row for row in _where(rows, **values) if measure in row]:
+            if own := [row for row in where(rows, **values) if measure in row]:
                 gains, y = column(own, "gain_over_critical"), column(own, measure)
                 ax.plot(gains, y, "o-", color=f"C{colour}", ms=4, label=title)
                 if measure == "branching_ratio":

@@ -7,8 +7,8 @@ from ksigma.circuits.lateral.stability import critical_gain
 from ksigma.errors import NoResultError
 from ksigma.runner.executor import Workers
 from ksigma.runner.progress import progress_bar
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.criticality.checks import check_tools
 from ksigma.studies.criticality.measures import CONDITIONS, at_gain, over_loops
 from ksigma.studies.criticality.report import describe

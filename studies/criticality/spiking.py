@@ -13,7 +13,7 @@ from ksigma.circuits.cortex.network import SpikingNetwork, Window
 from ksigma.circuits.lateral.network import LateralNetwork
 from ksigma.circuits.lateral.stage import LateralStage
 from ksigma.errors import InputError, NoResultError
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.signals import COLOUR, LUMINANCE, Frame, SpikeTrains
 from ksigma.studies.criticality.measures import activity_shape
 from ksigma.studies.criticality.settings import CriticalitySettings

@@ -19,17 +19,17 @@ from ksigma.studies.hypotheses.measures import CROP, POPULATIONS, TIME_WINDOWS
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_PROPOSED = f"ksigma's circuit; {ALVAREZ} propose that neurons could compute σ"
+PROPOSED = f"ksigma's circuit; {ALVAREZ} propose that neurons could compute σ"
 _AVERAGING = "Expected of any circuit that averages over spikes"
 
 
-@hypothesis("The rate circuit's threshold equals the analytic one", source=_PROPOSED, below=1e-4)
+@hypothesis("The rate circuit's threshold equals the analytic one", source=PROPOSED, below=1e-4)
 def rate_equals_theory(data: StudyData) -> Evidence:
     """θ = kσ in both, so their σ are compared."""
     return _agreement(data, "rate")
 
 
-@hypothesis("The spiking circuit's threshold equals the analytic one", source=_PROPOSED, below=0.05)
+@hypothesis("The spiking circuit's threshold equals the analytic one", source=PROPOSED, below=0.05)
 def spiking_equals_theory(data: StudyData) -> Evidence:
     """θ = kσ in both, so their σ are compared."""
     return _agreement(data, "spiking")

@@ -12,15 +12,14 @@ from ksigma.circuits.threshold.cortical import CorticalCircuit
 from ksigma.circuits.threshold.cortical_calibration import SIGMAS
 from ksigma.circuits.threshold.cortical_wiring import Mechanism
 from ksigma.io.sources import Source
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
+from ksigma.studies.hypotheses.circuit_claims import PROPOSED
 from ksigma.studies.hypotheses.data import Columns, StudyData
 from ksigma.studies.hypotheses.hypothesis import Evidence, hypothesis
-from ksigma.studies.hypotheses.image_claims import ALVAREZ
 from ksigma.studies.hypotheses.settings import StudySettings
 
 MECHANISMS: tuple[Mechanism, ...] = ("square", "root", "gain")
 
-_PROPOSED = f"ksigma's circuit; {ALVAREZ} propose that neurons could compute σ"
 _REYNOLDS = "ksigma's circuit, for the model of Reynolds & Heeger (2009)"
 _CONTRASTS = np.geomspace(2e-4, 2e-2, 4)  # two decades around half of the highest response
 _FIELDS = {"large": 30.0, "small": 3.0}
@@ -77,7 +76,7 @@ def measure_attention(settings: StudySettings, index: int) -> Row:
 
 @hypothesis(
     "Ordinary excitatory and inhibitory neurons find θ = kσ, over a hundredfold range of σ",
-    source=_PROPOSED,
+    source=PROPOSED,
     below=0.05,
 )
 def cortex_equals_theory(data: StudyData) -> Evidence:

@@ -11,7 +11,7 @@ import numpy as np
 from ksigma.arrays import Floats
 from ksigma.circuits.lateral.stability import critical_gain
 from ksigma.errors import NoResultError
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.criticality.measures import CONDITIONS, at_gain, over_loops
 from ksigma.studies.criticality.settings import CriticalitySettings
 from ksigma.studies.criticality.subjects import Subject

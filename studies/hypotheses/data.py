@@ -13,9 +13,8 @@ from ksigma.arrays import Floats
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.io.sources import Source
 from ksigma.runner.executor import Workers, map_items
-from ksigma.runner.report import columns_of
+from ksigma.runner.rows import Row, column, columns_of, where
 from ksigma.runner.runs import RunWriter
-from ksigma.runner.storage import Row, column
 from ksigma.studies.hypotheses import measures
 from ksigma.studies.hypotheses.settings import StudySettings
 from ksigma.studies.lateral.experiment import loop_effects, plan
@@ -48,8 +47,7 @@ class Columns:
         """The rows that have these values."""
         for name in conditions:
             self._check(name)
-        chosen = [row for row in self.rows if conditions.items() <= row.items()]
-        return Columns(chosen, self.names or columns_of(self.rows))
+        return Columns(where(self.rows, **conditions), self.names or columns_of(self.rows))
 
     def _check(self, name: str) -> None:
         names = self.names or columns_of(self.rows)

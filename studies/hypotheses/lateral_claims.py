@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from ksigma.arrays import Floats
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.hypotheses.data import Columns, StudyData
 from ksigma.studies.hypotheses.hypothesis import Evidence, hypothesis
 from ksigma.studies.hypotheses.image_claims import ALVAREZ, GAUSSIAN_LIKE, STRICTER

@@ -20,7 +20,7 @@ from ksigma.errors import InputError, NoResultError
 from ksigma.io.images import Picture
 from ksigma.io.regions import Region
 from ksigma.io.sources import Source
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.stimuli.synthetic import phase_scramble, white_noise
 from ksigma.studies.attention.pictures import MapField, Viewing, image_effect
 from ksigma.studies.attention.regimes import gain_regime

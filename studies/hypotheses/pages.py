@@ -14,12 +14,14 @@ from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats
 from ksigma.runner.figures import BLUE, GREEN, GREY, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Link, Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
+from ksigma.runner.words import bracketed, counted, listed, sentence
 from ksigma.studies.hypotheses.catalogue import TOPICS
 from ksigma.studies.hypotheses.hypothesis import Evidence, Hypothesis, known
 from ksigma.studies.hypotheses.image_claims import ALVAREZ, STRICTER
 from ksigma.studies.hypotheses.settings import StudySettings
 from ksigma.studies.hypotheses.verdicts import Judgement
+from ksigma.studies.terms import defined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,9 +33,7 @@ _BADGES = {
     "inconclusive": Badge("inconclusive", "unsure"),
     "not tested": Badge("not tested", "none"),
 }
-_TERMS = {
-    "σ": "The root mean square of an image's responses.",
-    "L2": "The response at which the histogram rises through a Gaussian of the same σ.",
+_TERMS = defined("σ", "L2") | {
     "θ": "A threshold above which a response is salient. People's θ is the one that they chose.",
     "estimate": "The measured quantity, with its confidence interval in brackets.",
     "phase-scrambled": "A control: the image with its spectrum kept and its edges destroyed.",
@@ -67,8 +67,7 @@ def as_row(judged: Judgement) -> Row:
 
 def spell(interval: Interval) -> str:
     """An estimate with its interval in brackets."""
-    estimate, low, high = (f"{x:.3g}".replace("inf", "∞").replace("-", "−") for x in interval)
-    return f"{estimate} [{low}, {high}]"
+    return bracketed(*interval, ".3g")
 
 
 def opening(judgements: Sequence[Judgement], settings: StudySettings, inputs: int) -> str:
@@ -99,7 +98,7 @@ def overview(judgements: Sequence[Judgement], error_rate: float, level: float) -
         tested, badge = judged.hypothesis, _BADGES[judged.verdict]
         tables.setdefault(topics.get(tested.name, "Your own claims"), []).append(
             {
-                "claim": Link(_sentence(tested.claim), f"#{_anchor(tested)}"),
+                "claim": Link(sentence(tested.claim), f"#{_anchor(tested)}"),
                 "verdict": Badge(badge.text, badge.tone, f"#{_anchor(tested)}"),
                 "whose claim": tested.source.partition(";")[0],
                 "estimate": spell(judged.interval) if judged.interval else "",
@@ -135,7 +134,7 @@ def as_section(judged: Judgement, confidence: float) -> Section:
     if evidence and judged.interval:
         paragraphs += [_measured(judged, evidence, judged.interval), evidence.note]
     if judged.reason:
-        paragraphs.append(_sentence(f"It is {judged.verdict}: {judged.reason}"))
+        paragraphs.append(sentence(f"It is {judged.verdict}: {judged.reason}"))
     if judged.command:
         paragraphs.append(f"To test it{' further' if evidence else ''}, run `{judged.command}`")
     source = f" Source: {tested.source}." if tested.source else ""
@@ -157,18 +156,13 @@ def _anchor(tested: Hypothesis) -> str:
     return f"claim-{tested.name}"
 
 
-def _sentence(text: str) -> str:
-    return text if text.endswith((".", "?", "!")) else f"{text}."
-
-
 def _tally(judgements: Sequence[Judgement]) -> str:
     counts: Counter[str] = Counter(judged.verdict for judged in judgements)
-    *first, last = (
-        f"{counts[verdict]} {'is' if counts[verdict] == 1 else 'are'} {verdict}"
+    return listed(
+        f"{counted(counts[verdict], 'is', 'are')} {verdict}"
         for verdict in _BADGES
         if counts[verdict]
     )
-    return f"{', '.join(first)} and {last}" if first else last
 
 
 def _measured(judged: Judgement, evidence: Evidence, interval: Interval) -> str:

@@ -17,8 +17,8 @@ from ksigma.analysis.criticality.verdict import NEAR_CRITICAL, TRUSTED
 from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats
 from ksigma.errors import NoResultError
+from ksigma.runner.rows import Row, column
 from ksigma.runner.runs import Run, open_run
-from ksigma.runner.storage import Row, column
 from ksigma.studies.hypotheses.data import StudyData
 from ksigma.studies.hypotheses.hypothesis import Evidence, hypothesis
 

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
+from typing import get_args
 
 from ksigma.errors import InputError, ParameterError
 from ksigma.io.recordings.read import recording_files
@@ -16,7 +17,7 @@ from ksigma.runner.report import Section
 from ksigma.runner.runs import Run, start_run
 from ksigma.studies.hypotheses.catalogue import HYPOTHESES
 from ksigma.studies.hypotheses.data import StudyData
-from ksigma.studies.hypotheses.hypothesis import Evidence, Hypothesis, Rule
+from ksigma.studies.hypotheses.hypothesis import Evidence, Hypothesis, Rule, Verdict
 from ksigma.studies.hypotheses.next_steps import with_command
 from ksigma.studies.hypotheses.pages import as_row, as_section, opening, overview
 from ksigma.studies.hypotheses.settings import StudySettings
@@ -24,8 +25,6 @@ from ksigma.studies.hypotheses.verdicts import gather, judge
 from ksigma.studies.lateral.training import data_files
 
 __all__ = ["HYPOTHESES", "load_hypotheses", "run_study"]
-
-_VERDICTS = ("supported", "not supported", "inconclusive", "not tested")
 
 
 def run_study(
@@ -95,7 +94,7 @@ def run_study(
         if data.trimmed:
             sections.append(Section("Parts of images that were left out", rows=data.trimmed))
         counts: Counter[str] = Counter(judged.verdict for judged in judgements)
-        summary = {verdict.replace(" ", "_"): counts[verdict] for verdict in _VERDICTS}
+        summary = {verdict.replace(" ", "_"): counts[verdict] for verdict in get_args(Verdict)}
         return run.finish(
             "A study of the hypotheses",
             list(map(as_row, judgements)),

@@ -15,7 +15,7 @@ from ksigma.circuits.threshold.cortical import CorticalCircuit
 from ksigma.circuits.threshold.feedforward import FeedforwardCircuit
 from ksigma.io.sources import Source
 from ksigma.runner.report import spread_evenly
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.hypotheses.data import StudyData
 from ksigma.studies.hypotheses.hypothesis import Evidence, hypothesis
 from ksigma.studies.hypotheses.image_claims import ALVAREZ

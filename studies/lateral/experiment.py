@@ -14,7 +14,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import chain, islice, product
 from pathlib import Path
-from statistics import median
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 import numpy as np
@@ -28,7 +27,7 @@ from ksigma.io.datasets import Data, Dataset, load_dataset
 from ksigma.io.sources import find_images
 from ksigma.parameters import Count, InputPath, Parameters, Positive, Seed
 from ksigma.runner.executor import Workers, map_items
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row, median_of
 from ksigma.stimuli.synthetic import white_noise
 from ksigma.studies.lateral.measures import (
     Measures,
@@ -324,13 +323,9 @@ def loop_effects(rows: Iterable[Row]) -> list[Row]:
 def typical(rows: Sequence[Row]) -> dict[str, float | None]:
     """The median of each measure over the rows that have it, and the shares of the verdicts."""
 
-    def known(name: str) -> list[Any]:
-        return [row[name] for row in rows if row.get(name) is not None]
+    def share(column: str, answer: str) -> float | None:
+        answers = [row[column] for row in rows if row.get(column) is not None]
+        return answers.count(answer) / len(answers) if answers else None
 
-    result = {name: median(known(name)) if known(name) else None for name in MEASURES}
-    for name, column, answer in (
-        ("heavy", "heavy_tailed", "yes"),
-        ("power_law", "power_law", "plausible"),
-    ):
-        result[name] = known(column).count(answer) / len(known(column)) if known(column) else None
-    return result
+    shares = {"heavy": share("heavy_tailed", "yes"), "power_law": share("power_law", "plausible")}
+    return {name: median_of(rows, name) for name in MEASURES} | shares

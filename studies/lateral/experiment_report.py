@@ -14,8 +14,9 @@ from ksigma.io.sources import find_images
 from ksigma.runner.executor import Workers
 from ksigma.runner.figures import BLUE, GREEN, GREY, RED, render
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, mean_of, where
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row
+from ksigma.runner.words import counted, number
 from ksigma.studies.lateral.experiment import (
     SURVIVAL_SHARES,
     LateralExperimentSettings,
@@ -24,6 +25,7 @@ from ksigma.studies.lateral.experiment import (
     typical,
 )
 from ksigma.studies.lateral.training import data_files
+from ksigma.studies.terms import TERMS
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -55,16 +57,16 @@ _KEY = (
     "the mean over networks of the median over channels."
 )
 _TERMS = {
-    "loop": "One pass through the lateral connections.",
+    "loop": TERMS["loop"],
     "equalized": "Pooled after each image and channel is scaled to the same root mean square.",
     "prefilter": "Whether the images first pass through a difference of Gaussians.",
     "silent": "The share of units whose activity is below 1% of the layer's root mean square, σ.",
     "kurtosis": "The excess kurtosis of the active units.",
     "if Gaussian": "The kurtosis of a rectified Gaussian with as many silent units.",
-    "ξ": "The tail index: −0.15 for a half-normal, 0 for an exponential, above 0 for a heavy tail.",
+    "ξ": "The tail index. " + TERMS["tail index ξ"],
     "heavy": "The share of tail tests that found a heavy tail.",
     "power law": "The share of them that found a power law plausible.",
-    "L2/σ": "Where the histogram rises through the Gaussian of the same σ, in units of σ.",
+    "L2/σ": TERMS["L2/σ"],
 }
 
 
@@ -92,7 +94,9 @@ def run_lateral_experiment(
     """
     settings = settings or LateralExperimentSettings()
     inputs = [run / "checkpoint.npz" for run in settings.runs] or data_files(settings.data)
-    inputs += [source.path for source in find_images(settings.pictures) if settings.pictures]
+    inputs += (
+        [source.path for source in find_images(settings.pictures)] if settings.pictures else []
+    )
     with start_run("lateral experiment", settings, out, inputs) as run:
         measure, networks = plan(settings)
         results = run.map(measure, networks, workers, "Training and measuring", name="networks")
@@ -102,15 +106,15 @@ def run_lateral_experiment(
         summary: Row = {"test_accuracy": np.mean([result["test_accuracy"] for result in results])}
         findings = []
         for prefilter in sorted({row["prefilter"] for row in rows}):
-            own = _where(effects, prefilter=prefilter, weights="trained", stimulus="natural")
-            own = _where(own, system="torch", scope="channel")
+            own = where(effects, prefilter=prefilter, weights="trained", stimulus="natural")
+            own = where(own, system="torch", scope="channel")
             names = "silent_first", "silent_last", "tail_index_first", "tail_index_last"
-            means = {name: _mean(own, name) for name in (*names, "heavy_last", "power_law_last")}
+            means = {name: mean_of(own, name) for name in (*names, "heavy_last", "power_law_last")}
             summary["with_prefilter" if prefilter else "no_prefilter"] = means
             findings.append(_finding(prefilter, own))
         survival = [curve for result in results for curve in result["survival"]]
         opening = (
-            f"This follows the activity of {len(results)} trained LC-CNN{'s' * (len(results) > 1)} "
+            f"This follows the activity of {counted(len(results), 'trained LC-CNN')} "
             "over the lateral loops, with untrained weights and white noise as controls. The tail "
             "index ξ is above 0 if a tail is heavier than an exponential's."
         )
@@ -118,18 +122,8 @@ def run_lateral_experiment(
         return run.finish(title, rows, summary, sections, opening="\n\n".join([opening, *findings]))
 
 
-def _where(rows: Sequence[Row], **values: Any) -> list[Row]:
-    return [row for row in rows if all(row.get(name) == x for name, x in values.items())]
-
-
-def _mean(rows: Sequence[Row], name: str) -> float | None:
-    known = [row[name] for row in rows if row.get(name) is not None]
-    return float(np.mean(known)) if known else None
-
-
 def _arrow(rows: Sequence[Row], name: str, arrow: str = " → ") -> str:
-    ends = (_mean(rows, f"{name}_{end}") for end in ("first", "last"))
-    return arrow.join("–" if x is None else f"{x:.2f}".replace("-", "−") for x in ends)
+    return arrow.join(number(mean_of(rows, f"{name}_{end}")) for end in ("first", "last"))
 
 
 def _finding(prefilter: bool, effects: Sequence[Row]) -> str:
@@ -141,11 +135,11 @@ def _finding(prefilter: bool, effects: Sequence[Row]) -> str:
         f"the loops in {rose}. On average ξ goes from {_arrow(effects, 'tail_index', ' to ')}, and "
         f"the share of silent units from {_arrow(effects, 'silent', ' to ')}."
     )
-    if (judged := _mean(effects, "heavy_last")) is None:
+    if (judged := mean_of(effects, "heavy_last")) is None:
         return text
     return (
         f"{text} At the last loop, a test finds {judged:.0%} of the channels heavy-tailed, and a "
-        f"power law plausible in {_mean(effects, 'power_law_last'):.0%}."
+        f"power law plausible in {mean_of(effects, 'power_law_last'):.0%}."
     )
 
 
@@ -157,7 +151,7 @@ def _table(effects: Sequence[Row], system: str, scope: str) -> list[Row]:
     table = []
     for prefilter, (weights, stimulus) in itertools.product((False, True), _COLOURS):
         condition = {"prefilter": prefilter, "weights": weights, "stimulus": stimulus}
-        if own := _where(effects, system=system, scope=scope, **condition):
+        if own := where(effects, system=system, scope=scope, **condition):
             table.append(condition | {head: _arrow(own, name) for name, head in _COLUMNS.items()})
     return table
 
@@ -170,11 +164,9 @@ def _sections(rows: list[Row], effects: list[Row], survival: list[Row]) -> list[
     times = render(partial(_draw_course, rows, "rate"), "over_time", caption, size=size)
     caption = "Pooled activity, with a line for each network. A power law would be straight."
     tails = render(partial(_draw_survival, survival), "survival", caption, size=size)
-    rests = _where(rows, system="rate", stage="last")
-    settled = sum(row["images"] for row in _where(rests, scope="pooled"))
-    shown = sum(
-        row["images"] for row in _where(rows, system="torch", stage="first", scope="pooled")
-    )
+    rests = where(rows, system="rate", stage="last")
+    settled = sum(row["images"] for row in where(rests, scope="pooled"))
+    shown = sum(row["images"] for row in where(rows, system="torch", stage="first", scope="pooled"))
     text = (
         f"The rate networks settled on {settled:,} of {shown:,} showings. Any others are left "
         "out, since runaway activity would fake a heavy tail. The table is per channel."
@@ -210,13 +202,13 @@ def _draw_course(rows: list[Row], system: str, figure: Figure) -> None:
     if system == "rate":
         clock = "time"
     axes = figure.subplots(len(prefilters), len(_PANELS), sharex=True, squeeze=False)
-    rows = _where(rows, system=system)
+    rows = where(rows, system=system)
     at_rest = 1.3 * max((row[clock] or 0 for row in rows), default=0) or 1
     for prefilter, panels in zip(prefilters, axes, strict=True):
         for (weights, stimulus), colour in _COLOURS.items():
-            own = _where(rows, prefilter=prefilter, weights=weights, stimulus=stimulus)
+            own = where(rows, prefilter=prefilter, weights=weights, stimulus=stimulus)
             for ax, (scope, name, title) in zip(panels, _PANELS, strict=True):
-                course = _course(_where(own, scope=scope), clock, name)
+                course = _course(where(own, scope=scope), clock, name)
                 if rest := course.pop(None, None):
                     ax.plot([at_rest] * len(rest), rest, "o", color=colour, markersize=3)
                 x, label = sorted(course), f"{weights}, {stimulus}"
@@ -247,7 +239,7 @@ def _draw_survival(curves: list[Row], figure: Figure) -> None:
     axes = figure.subplots(len(prefilters), 4, sharex=True, sharey=True, squeeze=False)
     for prefilter, panels in zip(prefilters, axes, strict=True):
         for ax, ((weights, stimulus), colour) in zip(panels, _COLOURS.items(), strict=True):
-            for curve in _where(curves, prefilter=prefilter, weights=weights, stimulus=stimulus):
+            for curve in where(curves, prefilter=prefilter, weights=weights, stimulus=stimulus):
                 style = "-" if curve["stage"] == "last" else "--"
                 ax.plot(
                     curve["levels"],

@@ -22,9 +22,10 @@ from ksigma.runner.executor import Workers
 from ksigma.runner.figures import render, shrink
 from ksigma.runner.progress import progress_bar
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
-from ksigma.runner.storage import Row, write_whole
-from ksigma.studies.lateral.pictures import draw_responses, readable
+from ksigma.runner.storage import write_whole
+from ksigma.studies.lateral.pictures import draw_responses
 from ksigma.studies.lateral.training import TEST_SAMPLE, open_trained, save_network
 
 if TYPE_CHECKING:
@@ -331,5 +332,5 @@ def _sections(
             )
     return [
         Section("Settling", text, pictures=figures),
-        Section("Images", rows=readable(rows), terms=_TERMS),
+        Section("Images", rows=headed(rows), terms=_TERMS),
     ]

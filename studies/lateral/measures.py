@@ -26,7 +26,7 @@ from ksigma.circuits.engine import Target
 from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.errors import KsigmaError, NoResultError
 from ksigma.parameters import Parameters, Positive
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 
 SILENT_BELOW = 0.01
 """A unit is silent below this share of the layer's RMS: rates decay, but never reach zero."""

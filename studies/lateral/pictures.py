@@ -10,7 +10,6 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.runner.figures import Picture, plain, render
-from ksigma.runner.storage import Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -20,11 +19,6 @@ if TYPE_CHECKING:
 
 _AFFERENT_COLUMNS = 16
 _CURVE_POINTS = 60
-
-
-def readable(rows: Sequence[Row]) -> list[Row]:
-    """The rows with their headings as words, for a report's table."""
-    return [{name.replace("_", " "): value for name, value in row.items()} for row in rows]
 
 
 def draw_curves(trainers: Sequence[Trainer], figure: Figure) -> None:

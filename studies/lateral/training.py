@@ -22,9 +22,10 @@ from ksigma.runner.executor import Workers
 from ksigma.runner.figures import render
 from ksigma.runner.progress import progress_bar
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, open_run, start_run
-from ksigma.runner.storage import Row
-from ksigma.studies.lateral.pictures import draw_curves, kernel_pictures, readable
+from ksigma.runner.words import counted
+from ksigma.studies.lateral.pictures import draw_curves, kernel_pictures
 from ksigma.training.presets import PRESETS, Preset
 from ksigma.training.settings import Architecture, Schedule
 
@@ -232,8 +233,8 @@ def _opening(trainers: list[Trainer], rows: list[Row], summary: Row, data: Data)
     trainer, epochs = trainers[0], len(trainers[0].validation)
     images = data.path.name if data.path else "patches of the bundled photographs"
     text = (
-        f"A laterally connected convolutional network (LC-CNN) was trained for {epochs} "
-        f"epoch{'s' * (epochs != 1)} to tell apart the {len(trainer.dataset.classes)} classes of "
+        f"A laterally connected convolutional network (LC-CNN) was trained for "
+        f"{counted(epochs, 'epoch')} to tell apart the {len(trainer.dataset.classes)} classes of "
         f"{images}. It gets {summary['test_accuracy']:.1%} of the test images right, where always "
         f"guessing the largest class gets {summary['chance']:.1%}."
     )
@@ -270,7 +271,7 @@ def _sections(
         for label, name in enumerate(dataset.classes)
     ]
     return [
-        Section("Accuracy", text, readable(rows), [curves], terms=_TERMS),
+        Section("Accuracy", text, headed(rows), [curves], terms=_TERMS),
         Section(
             "Kernels",
             "Afferent kernels filter the image, and lateral ones connect the channels.",

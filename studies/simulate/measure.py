@@ -15,7 +15,8 @@ from ksigma.circuits.stage import Level
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.io.recordings.simulations import save_spikes
 from ksigma.runner.figures import shrink
-from ksigma.runner.storage import Row, write_arrays, write_whole
+from ksigma.runner.rows import Row
+from ksigma.runner.storage import write_arrays, write_whole
 from ksigma.signals import Frame, Signal
 from ksigma.studies.simulate.settings import Clip, SimulateSettings
 

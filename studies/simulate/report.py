@@ -15,11 +15,13 @@ from ksigma.circuits.simulation import BLANK
 from ksigma.io.recordings.recording import Recording
 from ksigma.io.recordings.simulations import read_simulation
 from ksigma.runner.figures import BLUE, RED, plain, plain_log_ticks, render
-from ksigma.runner.report import Section, counted, render_template
-from ksigma.runner.storage import Row, column
+from ksigma.runner.report import Section, render_template
+from ksigma.runner.rows import Row, column, known_values, where
+from ksigma.runner.words import counted, sentence
 from ksigma.studies.firing import firing_section
 from ksigma.studies.simulate.measure import Task
 from ksigma.studies.simulate.settings import SimulateSettings
+from ksigma.studies.terms import TERMS, defined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,13 +33,11 @@ _ONSET = 0.2  # seconds that a spiking network may need to rise from rest
 _TERMS = {
     "level": "The formula gives each frame's steady state. The rate and the spiking network run "
     "from rest through all frames, are never told when a frame changes, and are read as each ends.",
-    "σ, θ": "σ is the root mean square of the responses, and the threshold θ is k times σ. A pixel "
-    "whose response is above θ is salient.",
+    **defined("σ", "θ"),
     "error": "How far a level's θ lies from the formula's on the same frame. With local pools it "
     "is the median over the pixels, and with no threshold stage it is the largest difference in "
     "the last stage's output, as a share of that output's peak.",
-    "overlap": "The pixels that both salient maps mark, as a share of those that either marks "
-    "(`iou` in results.csv). It is 1 if the maps are the same. On a large picture the spiking "
+    "overlap": TERMS["overlap"] + " It is `iou` in results.csv. On a large picture the spiking "
     "level has fewer cells than pixels, and the overlap is taken where the cells are; "
     "`iou_picture` is that over all pixels.",
 }
@@ -47,9 +47,9 @@ def summarize(settings: SimulateSettings, rows: Sequence[Row]) -> dict[str, Any]
     """The number of inputs, and each level's frames and its agreement with the formula."""
     summary: dict[str, Any] = {"sources": len({row["source"] for row in rows})}
     for level in settings.levels:
-        own = _of(rows, level)
+        own = where(rows, level=level)
         summary[level] = {"frames": sum(row["status"] in ("ok", BLANK) for row in own)}
-        errors, overlaps = (_known(own, name) for name in ("error", "iou"))
+        errors, overlaps = (known_values(own, name) for name in ("error", "iou"))
         if level != "formula" and len(errors):
             summary[level] |= {
                 "median_error": np.median(np.abs(errors)),
@@ -67,7 +67,7 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
     stages = f"`{' → '.join(stage.name for stage in settings.model.stages)}`"
     frames = counted(first, "frame")
     text = f"A model of V1 with the stages {stages} was shown {inputs}, {frames} in all."
-    if len(shares := _known(_of(rows, settings.levels[0]), "salient_fraction")):
+    if len(shares := known_values(where(rows, level=settings.levels[0]), "salient_fraction")):
         assert settings.model.threshold
         text += (
             " It marks a pixel as salient if its response is above the threshold θ = "
@@ -77,13 +77,13 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
     what = "θ" if settings.model.threshold else "output"
     for level in settings.levels:
         if "median_error" in summary[level]:
-            worst = _worst(_of(rows, level))
+            worst = _worst(where(rows, level=level))
             text += (
                 f" The {level} network's {what} differed from the formula's by "
                 f"{_percent(summary[level]['median_error'])} at the median, and at worst by "
                 f"{_percent(abs(worst['error']))}, on {_place(worst)}."
             )
-            later = [row for row in _of(rows, level) if row["error"] and not _early(row)]
+            later = [row for row in where(rows, level=level) if row["error"] and not _early(row)]
             if _early(worst) and later:
                 text += (
                     f" That was while it rose from rest; after the first {_ONSET:g} s of a movie, "
@@ -111,12 +111,12 @@ def agreement(
         for level in compared
     ]
     pictures = []
-    if compared and settings.model.threshold and len(_of(rows, compared[0])) > 1:
+    if compared and settings.model.threshold and len(where(rows, level=compared[0])) > 1:
         caption = (
             "Each point is one frame. On the grey line a network equals the formula. Open markers "
             f"are frames of the first {_ONSET:g} s, in which the network rises from rest."
         )
-        draw = partial(_draw_agreement, {level: _of(rows, level) for level in compared})
+        draw = partial(_draw_agreement, {level: where(rows, level=level) for level in compared})
         pictures.append(render(draw, "agreement", caption, size=(10, 3.2)))
     failed = [{n: row[n] for n in ("source", "level", "frame", "status")} for row in _failed(rows)]
     sections = [
@@ -159,7 +159,7 @@ def portrait(settings: SimulateSettings, done: list[tuple[Task, Row]], folder: P
     player = render_template(_PLAYER, films=films, step=result["step"]) if films else Markup()
     note = max((result["rows"][0]["note"] for _, result in done), key=len)
     text = "Each row of the figure follows the stimulus through the stages at one level."
-    text += note and f" {note[0].upper()}{note[1:].rstrip('.')}."
+    text += note and f" {sentence(note)}"
     return Section(task.clip.source.label, text, pictures=[picture], html=player)
 
 
@@ -246,15 +246,6 @@ def _draw_agreement(levels: dict[Any, list[Row]], figure: Figure) -> None:
         ax.set(xlabel="the formula's θ", ylabel=name)
         plain_log_ticks(ax)
     left.legend()
-
-
-def _of(rows: Sequence[Row], level: str) -> list[Row]:
-    return [row for row in rows if row["level"] == level]
-
-
-def _known(rows: Sequence[Row], name: str) -> Any:
-    values = column(rows, name)
-    return values[np.isfinite(values)]
 
 
 def _failed(rows: Sequence[Row]) -> list[Row]:

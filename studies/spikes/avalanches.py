@@ -16,7 +16,7 @@ from ksigma.analysis.tails.result import TailAssessment
 from ksigma.arrays import Ints
 from ksigma.errors import InputError, NoResultError
 from ksigma.results import Result
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.signals import SpikeTrains
 from ksigma.studies.spikes.responses import MOST_TESTED
 from ksigma.studies.spikes.settings import SpikesSettings

@@ -16,7 +16,7 @@ from ksigma.arrays import Floats, Ints
 from ksigma.errors import InputError, NoResultError
 from ksigma.io.cells import name_key
 from ksigma.io.recordings.recording import number_units
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.signals import SpikeTrains
 from ksigma.studies.spikes.responses import Windows, pooled_shape
 

@@ -12,7 +12,7 @@ from ksigma.analysis.criticality.controls import POISSON, SHUFFLED
 from ksigma.arrays import Floats, Ints
 from ksigma.runner.figures import BLUE, GREEN, ORANGE, PURPLE, RED, plain, plain_log_ticks
 from ksigma.runner.report import spread_evenly
-from ksigma.runner.storage import Row, column
+from ksigma.runner.rows import Row, column
 from ksigma.signals import SpikeTrains
 from ksigma.studies.spikes.conditions import Conditions
 from ksigma.studies.spikes.measure import ACTUAL, Findings

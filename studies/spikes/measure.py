@@ -12,7 +12,7 @@ from ksigma.analysis.criticality.controls import CONTROLS, POISSON, SHUFFLED
 from ksigma.analysis.criticality.verdict import Criticality, assess_criticality
 from ksigma.arrays import Floats
 from ksigma.errors import NoResultError
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.signals import SpikeTrains
 from ksigma.studies.spikes.avalanches import AvalancheTests, measure_avalanches, over_bins
 from ksigma.studies.spikes.conditions import Conditions, condition_rows, condition_shapes

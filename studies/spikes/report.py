@@ -12,13 +12,13 @@ from ksigma.analysis.criticality.verdict import NEAR_CRITICAL
 from ksigma.analysis.responses import FEWEST_RESPONSES
 from ksigma.runner.figures import render
 from ksigma.runner.report import Badge, Section
-from ksigma.runner.storage import Row, column
+from ksigma.runner.rows import Row, column
 from ksigma.studies.spikes import figures
 from ksigma.studies.spikes.avalanches import AvalancheTests
 from ksigma.studies.spikes.measure import ACTUAL, Findings
 from ksigma.studies.spikes.responses import MOST_TESTED
 from ksigma.studies.spikes.settings import SpikesSettings
-from ksigma.studies.spikes.terms import headed, terms_of
+from ksigma.studies.spikes.terms import table_of, terms_of
 
 _TONES: dict[str, Literal["yes", "no"]] = {
     "near-critical": "yes",
@@ -102,7 +102,7 @@ def _section(
     title: str, text: str, rows: Sequence[Row], names: Sequence[str], **more: Any
 ) -> Section:
     shown = [name for name in names if any(row.get(name) is not None for row in rows)]
-    return Section(title, text, headed(rows, shown), terms=terms_of(shown), **more)
+    return Section(title, text, table_of(rows, shown), terms=terms_of(shown), **more)
 
 
 def _heaviness(found: Findings) -> str:

@@ -10,8 +10,8 @@ from ksigma.io.recordings.read import kind_of, read_counts, read_spikes, recordi
 from ksigma.results import Result
 from ksigma.runner.executor import Workers
 from ksigma.runner.progress import progress_bar
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, RunWriter, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.spikes.measure import ACTUAL, STEPS, Findings, measure_counts, measure_spikes
 from ksigma.studies.spikes.report import opening, sections
 from ksigma.studies.spikes.settings import SpikesSettings

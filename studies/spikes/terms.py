@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
+from ksigma.runner.words import bracketed
+from ksigma.studies.terms import TERMS
 
 _COLUMNS: dict[str, tuple[str, str]] = {
     "data": ("data", ""),
@@ -12,9 +14,9 @@ _COLUMNS: dict[str, tuple[str, str]] = {
     "trials": ("trials", ""),
     "rate": ("rate (Hz)", ""),
     "mean": ("mean response", ""),
-    "sigma": ("σ", "The root mean square of the responses."),
-    "theta": ("θ", "The threshold kσ, above which a response is salient."),
-    "salient_fraction": ("salient share", "The share of responses above the threshold θ = kσ."),
+    "sigma": ("σ", TERMS["σ"]),
+    "theta": ("θ", TERMS["θ"]),
+    "salient_fraction": ("salient share", TERMS["salient share"]),
     "sparseness": (
         "sparseness",
         "0 if all the responses are equal, and 1 if only one is above zero.",
@@ -23,21 +25,14 @@ _COLUMNS: dict[str, tuple[str, str]] = {
         "population sparseness",
         "The sparseness across neurons at one moment; the median over moments.",
     ),
-    "kurtosis": ("kurtosis", "The excess kurtosis, which is 0 for a Gaussian."),
+    "kurtosis": ("kurtosis", TERMS["kurtosis"]),
     "heavy_tailed": ("heavy-tailed", "Whether the whole interval for ξ is above 0."),
-    "tail_index": (
-        "ξ",
-        "The tail index of the largest tenth of the positive responses. It is 0 for an "
-        "exponential tail, and above 0 for a heavier one. Brackets hold a 95% interval.",
-    ),
+    "tail_index": ("ξ", f"The tail index. {TERMS['tail index ξ']} Brackets hold a 95% interval."),
     "unscaled_tail_index": ("ξ, unscaled", "The tail index with the neurons pooled as they are."),
     "shuffled_tail_index": ("ξ, shuffled", ""),
     "poisson_tail_index": ("ξ, Poisson", ""),
     "power_law": ("power law", "The outcome of the test that the tail is a power law."),
-    "l2_over_sigma": (
-        "L2/σ",
-        "Where the histogram last rises above a half-normal of the same σ, in units of σ.",
-    ),
+    "l2_over_sigma": ("L2/σ", TERMS["L2/σ"]),
     "lambert_over_sigma": (
         "Lambert L2/σ",
         "The same crossing as the Lambert W function predicts it, from a power law fitted between "
@@ -46,8 +41,7 @@ _COLUMNS: dict[str, tuple[str, str]] = {
     "branching_ratio": (
         "m",
         "The branching ratio, with its 95% interval. It is given as 0, with an interval of "
-        "0 to 1, where activity does "
-        "not predict later activity.",
+        "0 to 1, where activity does not predict later activity.",
     ),
     "amplitude": ("b", "The height of the fitted curve. It falls as fewer neurons are recorded."),
     "one_step_slope": (
@@ -76,7 +70,7 @@ _COLUMNS: dict[str, tuple[str, str]] = {
 }
 
 
-def headed(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
+def table_of(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
     """These columns of the rows, under their headings."""
     return [{_COLUMNS[name][0]: _entry(row, name) for name in names} for row in rows]
 
@@ -86,8 +80,7 @@ def _entry(row: Row, name: str) -> object:
     stem, digits = ("branching", 3) if name == "branching_ratio" else (name, 2)
     if name not in ("branching_ratio", "tail_index") or f"{stem}_low" not in row:
         return row.get(name)
-    value, low, high = (f"{row[x]:.{digits}f}" for x in (name, f"{stem}_low", f"{stem}_high"))
-    return f"{value} [{low}, {high}]".replace("-", "−")
+    return bracketed(row[name], row[f"{stem}_low"], row[f"{stem}_high"], f".{digits}f")
 
 
 def terms_of(names: Sequence[str]) -> dict[str, str]:

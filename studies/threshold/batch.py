@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.report import spread_evenly
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import RunWriter
-from ksigma.runner.storage import Row
 from ksigma.studies.threshold.measure import Item, empty_row, measure_with_row
 from ksigma.studies.threshold.portrait import Portrait, portray
 from ksigma.studies.threshold.settings import ThresholdSettings

@@ -14,7 +14,8 @@ from ksigma.errors import InputError, NoResultError
 from ksigma.io.images import luminance
 from ksigma.io.regions import Region
 from ksigma.io.sources import Source
-from ksigma.runner.storage import Row, write_whole
+from ksigma.runner.rows import Row
+from ksigma.runner.storage import write_whole
 from ksigma.studies.threshold.settings import ThresholdSettings
 
 COLUMNS = (

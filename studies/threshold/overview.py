@@ -11,26 +11,22 @@ import numpy as np
 from ksigma.analysis.saliency.published import published_thresholds
 from ksigma.arrays import Floats
 from ksigma.runner.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, plain_log_ticks, render
-from ksigma.runner.report import Section, columns_of
-from ksigma.runner.storage import Row, column
+from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, column, columns_of
+from ksigma.runner.words import counted
+from ksigma.studies.terms import defined
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
 _CIRCUIT_COLOURS = (BLUE, PURPLE, GREEN, ORANGE)
-_TERMS = {
-    "σ": "The size of an image's responses: by default their root mean square.",
-    "θ": "The threshold kσ, above which a response is salient.",
-    "L2": "The response at which the histogram rises through a Gaussian of the same σ.",
-    "Lambert W": "The function that gives L2 in closed form, from a power law fitted to the tail.",
-}
 
 
 def summarize(rows: list[Row]) -> dict[str, Any]:
     """Medians over the images that have each number, and each circuit's worst error."""
     sigma, l2, lambert = (column(rows, name) for name in ("sigma", "l2_empirical", "l2_lambert"))
-    summary = {
+    summary: Row = {
         "images": len(rows),
         "ok": sum(row["status"] == "ok" for row in rows),
         "k": _median(column(rows, "k")),
@@ -50,7 +46,7 @@ def opening(rows: list[Row], summary: dict[str, Any], sigma: str) -> str:
     """What was measured, on what, and what came out. `sigma` says what σ is."""
     count, typical = summary["images"], " in the median input" * (summary["images"] > 1)
     text = (
-        f"This run measured the saliency threshold θ = kσ of {count} input{'s' * (count != 1)}, "
+        f"This run measured the saliency threshold θ = kσ of {counted(count, 'input')}, "
         f"where σ is {sigma}. A response above θ is called salient."
     )
     if failed := count - summary["ok"]:
@@ -95,14 +91,14 @@ def overview(rows: list[Row], summary: dict[str, Any]) -> Section:
             f"over their union) is{typical} {', and '.join(overlaps)}."
         )
     if np.count_nonzero(np.isfinite(column(rows, "l2_empirical"))) < 2:
-        return Section("Overview", text, terms=_TERMS)
+        return Section("Overview", text, terms=defined("σ", "θ", "L2"))
     caption = (
         "Each point is an image. The paper's points are scaled so that their median σ is this "
         "run's. L2 and σ both grow with contrast, so the first panel would show a line whatever "
         "their relation; the second shows how much L2/σ varies."
     )
     picture = render(partial(_draw, rows), "overview", caption, size=(11, 3.4), layout="none")
-    return Section("Overview", text, pictures=[picture], terms=_TERMS)
+    return Section("Overview", text, pictures=[picture], terms=defined("σ", "θ", "L2"))
 
 
 def _median(values: Floats) -> float | None:

@@ -14,7 +14,8 @@ from ksigma.errors import InputError, NoResultError
 from ksigma.io.sources import Source
 from ksigma.runner.figures import GREY, plain_log_ticks, render, shrink
 from ksigma.runner.report import Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
+from ksigma.runner.words import sentence
 from ksigma.studies.explorer import View, explorer_view, trial_view
 from ksigma.studies.threshold.measure import Item, Measurement, measure
 from ksigma.studies.threshold.recording import Recording, describe_recording
@@ -55,7 +56,7 @@ def portray(source: Source, measured: Measurement, name: str, seed: int) -> Port
     notes = [*theory.notes, *(r.status for r in measured.circuits.values() if not r.converged)]
     notes += [measured.region.note] * bool(measured.region.note)
     measured = _whole(measured)
-    facts += "".join(f" {note[0].upper()}{note[1:]}." for note in notes)
+    facts += "".join(f" {sentence(note)}" for note in notes)
     for kind, result in measured.circuits.items():
         if result.theta:
             facts += f" The {kind} circuit finds θ = {result.theta:.4g}."

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ksigma.circuits.threshold.result import CircuitResult
 from ksigma.io.recordings.simulations import save_spikes
 from ksigma.runner.report import Section
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import RunWriter
-from ksigma.runner.storage import Row
 from ksigma.signals import SpikeTrains
 from ksigma.studies.firing import firing_section
 

@@ -14,8 +14,9 @@ from ksigma.errors import InputError
 from ksigma.io.sources import Source
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.report import Section
+from ksigma.runner.rows import column
 from ksigma.runner.runs import Run, RunWriter, start_run
-from ksigma.runner.storage import column, write_whole
+from ksigma.runner.storage import write_whole
 from ksigma.studies.explorer import MAX_BLIND_IMAGES, blind_page, blind_section, explorer_section
 from ksigma.studies.threshold.adaptation import MAX_FRAMES, adaptation
 from ksigma.studies.threshold.batch import measure_batch

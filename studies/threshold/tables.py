@@ -6,21 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ksigma.runner.report import Section, counted
-from ksigma.runner.storage import Row, column
+from ksigma.runner.report import Section
+from ksigma.runner.rows import Row, column, headed
+from ksigma.runner.words import counted
+from ksigma.studies.terms import defined
 
 _THEORY = {"exponent": "exponent", "l2_empirical": "L2, histogram", "l2_lambert": "L2, Lambert W"}
 _SAMPLED = re.compile(r"(; )?\w+ circuit: .*")
-_TERMS = {
-    "σ": "The size of the input's responses: by default their root mean square.",
-    "θ": "The threshold kσ, by the formula or as a circuit found it. A dash means that the "
-    "circuit did not converge.",
-    "overlap": "The intersection of the circuit's salient map and the formula's, over their union. "
-    "Only pixels that have a detector count, so for a sampled map the explorer's overlap is lower.",
-    "exponent": "The exponent of a power law fitted to the responses between σ and 5σ.",
-    "L2": "The response at which the histogram rises through a Gaussian of the same σ: measured, "
-    "and predicted from the power law.",
-}
+_TERMS = defined("σ", "θ", "overlap", "exponent", "L2")
+_TERMS["θ"] += " A dash means that the circuit did not converge."
+_TERMS["overlap"] += (
+    " Only pixels that have a detector count, so for a sampled map the explorer's is lower."
+)
 
 
 def accuracy(rows: list[Row], circuits: Sequence[str]) -> dict[str, Any]:
@@ -63,7 +60,7 @@ def tables(rows: list[Row], circuits: Sequence[str]) -> list[Section]:
     if circuits and len(measured) > 1:
         measured.sort(key=lambda row: -max(abs(row[f"end_error_{name}"]) for name in circuits))
         order = "The inputs on which a circuit was furthest from the formula come first."
-    good = [{heading: row[key] for key, heading in used.items()} for row in measured]
+    good = headed(measured, used)
     bad = [{"input": r["source"], "reason": r["status"]} for r in rows if r["status"] != "ok"]
     terms = {term: x for term, x in _TERMS.items() if any(term in h for h in used.values())}
     both = Section("Inputs that failed", rows=bad), Section("Thresholds", order, good, terms=terms)

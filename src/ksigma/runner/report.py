@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from ksigma.runner.figures import Picture
+from ksigma.runner.rows import columns_of
 
 T = TypeVar("T")
 
@@ -135,11 +136,6 @@ def spread_evenly(items: Sequence[T], most: int) -> list[T]:
     return [items[round(n * (len(items) - 1) / max(count - 1, 1))] for n in range(count)]
 
 
-def counted(count: int, noun: str, plural: str = "") -> str:
-    """A count with its noun, such as "1 image" or "2,000 images"."""
-    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
-
-
 def flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     """The leaves of nested mappings, under dotted names."""
     for name, value in values.items():
@@ -167,11 +163,6 @@ def display(value: object) -> str:
         more = f" and {len(value) - 12} more" if len(value) > 12 else ""
         return ", ".join(map(display, value[:12])) + more or "–"
     return str(value)
-
-
-def columns_of(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    """Every column that any row has, in order of first use."""
-    return list(dict.fromkeys(name for row in rows for name in row))
 
 
 def _column_styles(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:

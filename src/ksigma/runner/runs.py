@@ -24,8 +24,8 @@ from ksigma.parameters import Parameters
 from ksigma.runner.executor import Workers, as_completed
 from ksigma.runner.figures import Picture
 from ksigma.runner.report import TEMPLATES, Section, flatten, render_report, render_template
+from ksigma.runner.rows import Row
 from ksigma.runner.storage import (
-    Row,
     content_hash,
     read_results,
     to_json,

@@ -12,20 +12,12 @@ from typing import Any
 
 import numpy as np
 
-from ksigma.arrays import Floats
 from ksigma.io.sources import walk
-from ksigma.runner.report import columns_of
-
-Row = dict[str, Any]
+from ksigma.runner.rows import Row, columns_of
 
 # A spreadsheet runs a cell that starts with one of these, unless an apostrophe goes first.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n", "'")
 _NUMBERS = (int, float, np.number, np.bool_, type(None))
-
-
-def column(rows: Sequence[Row], name: str) -> Floats:
-    """A column as numbers, with NaN where a row has none."""
-    return np.array([row.get(name) for row in rows], dtype=np.float64)
 
 
 def write_whole(path: Path, content: str | bytes) -> None:

@@ -25,8 +25,8 @@ from ksigma.arrays import Floats, Mask, check_size
 from ksigma.circuits.attention.design import Design
 from ksigma.parameters import Count, Parameters, Positive, Seed
 from ksigma.runner.executor import Workers, map_items
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row
 from ksigma.studies.attention.model import plan_report
 from ksigma.studies.attention.model.compare import separating_columns, solve_variants
 from ksigma.studies.attention.model.layout import Layout

@@ -10,7 +10,7 @@ import numpy as np
 from ksigma.arrays import Floats
 from ksigma.runner.figures import GREY, Picture, plain, render
 from ksigma.runner.report import Link, Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.attention.model.curves import draw_curves
 from ksigma.studies.attention.model.report import describe
 from ksigma.studies.attention.model.validation import APART

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from ksigma.runner.figures import Picture, plain, render
 from ksigma.runner.report import Badge, Link, Section
-from ksigma.runner.storage import Row
+from ksigma.runner.rows import Row
 from ksigma.studies.attention.fit_report import P_FIT, fitted_to, in_order, limits, p_text
 from ksigma.studies.attention.model.compare import ModelComparison
 from ksigma.studies.attention.model.curves import panels

@@ -12,8 +12,9 @@ from ksigma.circuits.attention.design import Design
 from ksigma.errors import InputError, NoResultError
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.figures import Picture, printable
+from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.storage import Row, write_whole
+from ksigma.runner.storage import write_whole
 from ksigma.studies.attention.fit_report import group_name
 from ksigma.studies.attention.model import report
 from ksigma.studies.attention.model.compare import (
