@@ -15,13 +15,13 @@ from harness import reference_data
 
 from ksigma.stimuli import find_images
 from ksigma.studies.lateral.training import open_trained
-from ksigma.studies.replicate.figure3 import NOISE, PICTURES, UNTRAINED, follow_loops
+from ksigma.studies.replicate.figure3 import NOISE, PICTURES, UNTRAINED, measure_loops
 
 COLUMNS = ("straightness", "gaussian_distance", "pooled_tail_index", "channel_tail_index")
 
 
 def show(label, model, images, conditions=(PICTURES,)):
-    loops = follow_loops(model, images, 0)
+    loops = measure_loops(model, images, 0)
     for condition in conditions:
         first, *_, last = loops.at(condition)
         ends = " | ".join(f"{first[name]:.2f} → {last[name]:.2f}" for name in COLUMNS)

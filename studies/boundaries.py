@@ -24,14 +24,14 @@ from ksigma.analysis.boundaries.scores import (
 )
 from ksigma.analysis.saliency.observers import relate_thresholds
 from ksigma.analysis.saliency.threshold import DEFAULT_K
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, root_mean_square
 from ksigma.circuits.frontends.contour_baselines import Canny, canny_contours, energy_contours
 from ksigma.circuits.frontends.contour_edges import MAX_PIXELS, check_pixels
 from ksigma.circuits.frontends.contours import ContourModel, find_contours
 from ksigma.circuits.frontends.energy import Filters
 from ksigma.circuits.frontends.ridges import response_contours
 from ksigma.circuits.model import V1
-from ksigma.errors import InputError, NoResultError
+from ksigma.errors import InputError, NoResultError, naming
 from ksigma.io.images import open_stack
 from ksigma.io.sources import Source, find_images
 from ksigma.io.truth import pair_truth, read_truth
@@ -152,7 +152,7 @@ def _sweep(settings: BoundarySettings, sources: list[Source]) -> Floats:
     shares = even_thresholds(settings.thresholds)
     if settings.model:
         sample = (_detect(settings, source)[0] for source in spread_evenly(sources, 3))
-        sigma = np.mean([np.sqrt(np.mean(responses**2)) for responses in sample]) or 1
+        sigma = np.mean([root_mean_square(responses) for responses in sample]) or 1
         return np.asarray(sigma * 1e4 ** (shares - 0.5))
     low, high = _ENERGY_RANGE
     return low * (high / low) ** shares if settings.detector == "energy" else shares
@@ -252,10 +252,8 @@ def _check(settings: BoundarySettings, pair: _Pair) -> str | float:
 
 
 def _measure(settings: BoundarySettings, sweep: Floats, pair: _Pair) -> Row:
-    try:
+    with naming(pair.source.label):
         responses, contours, note = _detect(settings, pair.source)
-    except InputError as error:
-        raise InputError(f"{pair.source.label}: {error}") from None
     levels = Levels.of(responses)
     own = [level for level in levels.fixed_rules(settings.factor).values() if level]
     matches = match_boundaries(

@@ -10,6 +10,7 @@ from ksigma.own_code import load_code
 from ksigma.parameters import Parameters
 from ksigma.runner.executor import Workers
 from ksigma.runner.runs import Run, open_run, repeating
+from ksigma.studies.migrations import upgraded
 
 __all__ = ["Run", "find_command", "load_code", "open_run", "rerun"]
 
@@ -72,8 +73,6 @@ def rerun(
     Run
         The new run.
     """
-    from ksigma.studies.migrations import upgraded
-
     earlier, hypotheses = open_run(run), list(hypotheses)
     earlier = Run(earlier.folder, upgraded(earlier.manifest, hypotheses))
     command, settings = earlier.manifest["command"], earlier.manifest["settings"]

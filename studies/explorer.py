@@ -7,7 +7,6 @@ of its own, on which an observer chooses thresholds with no marks and saves them
 
 import base64
 import hashlib
-import io
 import json
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
@@ -22,6 +21,7 @@ from ksigma.analysis.saliency.published import PERCENTILES
 from ksigma.analysis.saliency.threshold import Saliency, overlap
 from ksigma.arrays import Floats, Mask
 from ksigma.errors import InputError
+from ksigma.runner.figures import encoded
 from ksigma.runner.report import Link, Section, render_template
 from ksigma.studies.terms import defined
 
@@ -215,6 +215,4 @@ def _jpeg(image: Floats, shape: tuple[int, int]) -> bytes:
 
     low, high = min(image.min(), 0), image.max()
     pixels = ((image - low) * (255 / (high - low or 1))).astype(np.uint8)
-    file = io.BytesIO()
-    Image.fromarray(pixels).resize(shape[::-1]).save(file, "jpeg", quality=80)
-    return file.getvalue()
+    return encoded(np.asarray(Image.fromarray(pixels).resize(shape[::-1])), "jpeg", quality=80)

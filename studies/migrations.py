@@ -10,6 +10,7 @@ from typing import Any
 
 from ksigma.analysis.saliency.threshold import PUBLISHED_K
 from ksigma.errors import InputError
+from ksigma.runner.storage import content_hash
 
 # Where each command's settings now hold the two, by dotted name.
 _K = {
@@ -36,9 +37,7 @@ def upgraded(manifest: Mapping[str, Any], hypotheses: Iterable[Any] = ()) -> dic
     if manifest["format_version"] > 1:
         return manifest
     if manifest["command"] == "study":
-        from ksigma.studies.hypotheses.settings import upgrade_study
-
-        manifest = upgrade_study(manifest, hypotheses)
+        manifest = _upgrade_study(manifest, hypotheses)
     command, settings, grid = manifest["command"], manifest["settings"], {}
     if command == "sweep":
         command, settings, grid = (
@@ -74,3 +73,19 @@ def _default(settings: dict[str, Any], name: str, value: Any) -> None:
     place = settings.setdefault(section, {}) if section else settings
     if place.get(field) is None:
         place[field] = value
+
+
+def _upgrade_study(manifest: Mapping[str, Any], hypotheses: Iterable[Any]) -> dict[str, Any]:
+    """What only a study needs to bring its ``run.json`` of format 1 up to date.
+
+    It measured one untrained twin of each network, and hashed no file of hypotheses. Its default
+    rule for L2/σ was 1.37 within 10%, which nobody had claimed; that gives way to the present rule.
+    """
+    rules = dict(manifest["settings"]["rules"])
+    stored = rules.get("ratio_published", {})
+    if (stored.get("above"), stored.get("below")) == (1.233, 1.507):
+        rules["ratio_published"] = {"fewest": stored["fewest"]}
+    files = {str(tested.file): content_hash(tested.file) for tested in hypotheses if tested.file}
+    lateral = {**manifest["settings"]["lateral"], "twins": 1}
+    settings = {**manifest["settings"], "rules": rules, "lateral": lateral}
+    return {**manifest, "settings": settings, "inputs": manifest["inputs"] | files}

@@ -57,7 +57,7 @@ def opening(fit: ObserverFit, sources: Sequence[str], summary: Row, guessing: li
         f" Their threshold is {k.estimate:.2f} times σ, the size of a typical response (a "
         f"geometric mean; 95% interval {k.low:.2f} to {k.high:.2f}). The image that departs most "
         f"is {sources[worst]}, at {ratios[worst]:.2f} σ. The people in Alvarez, Park & Choe (2025) "
-        f"chose a median of {np.median(paper.human_theta / paper.sigma):.2f} σ."
+        f"chose a median of {paper.theta_over_sigma:.2f} σ."
     )
     chance = {row["statistic"]: row for row in guessing}
     if own := chance.get("k"):

@@ -12,7 +12,7 @@ from ksigma.analysis.tails.assess import TailTest, assess_tail, resample_count
 from ksigma.analysis.tails.result import BEATEN_BELOW, REJECT_BELOW, TailAssessment
 from ksigma.arrays import Floats
 from ksigma.circuits.frontends.energy import Filters, orientation_energy
-from ksigma.errors import InputError, NoResultError, ParameterError
+from ksigma.errors import InputError, ParameterError, naming
 from ksigma.io.array_files import ARRAY_SUFFIXES
 from ksigma.io.images import IMAGE_SUFFIXES, read_picture
 from ksigma.io.regions import Region
@@ -99,13 +99,11 @@ def run_tail(
     values, groups, region, what = _read(settings)
     name = settings.file.name
     with start_run("tail", settings, out, [settings.file]) as run:
-        with progress_bar("Resampling", resample_count(settings, np.ma.count(values))) as advance:
-            try:
-                tail = assess_tail(
-                    values, settings, groups=groups, rng=settings.seed, on_resample=advance
-                )
-            except (InputError, NoResultError) as error:
-                raise type(error)(f"{name}: {error}") from None
+        count = resample_count(settings, np.ma.count(values))
+        with naming(name), progress_bar("Resampling", count) as advance:
+            tail = assess_tail(
+                values, settings, groups=groups, rng=settings.seed, on_resample=advance
+            )
         row = {"source": name, **tail.as_row(), "empty_cells": region.hidden, "note": region.note}
         comparisons = [
             {"law": c.law, "log_likelihood_ratio": c.ratio, "p": c.p, "favours": c.favours}

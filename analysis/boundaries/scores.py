@@ -23,7 +23,7 @@ from numpy.typing import ArrayLike
 
 from ksigma.analysis.boundaries.matching import Matcher, thin
 from ksigma.arrays import Floats, Ints, Mask, Rng, finite_array
-from ksigma.errors import InputError, ParameterError
+from ksigma.errors import InputError, ParameterError, naming
 from ksigma.fast.kernels import thread_map
 from ksigma.results import Result, axes_or_new
 
@@ -310,10 +310,8 @@ def score_boundaries(
         raise InputError(f"there are {len(maps)} maps but {len(truths)} truths; give one for each")
     images = []
     for number, pair in enumerate(zip(maps, truths, strict=True)):
-        try:
+        with naming(f"image {number}"):
             images.append(match_boundaries(*pair, thresholds=thresholds, tolerance=tolerance))
-        except InputError as error:
-            raise InputError(f"image {number}: {error}") from None
     return BoundaryScores.of(images)
 
 

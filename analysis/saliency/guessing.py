@@ -4,7 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from ksigma.analysis.saliency.observers import ObserverFit, residual, two_way_effects, unit_length
+from ksigma.analysis.lines import residual, unit_length
+from ksigma.analysis.saliency.observers import ObserverFit, two_way_effects
 from ksigma.arrays import Floats, Ints, Rng
 
 _GUESSES = 999

@@ -50,7 +50,11 @@ def log_histogram(sizes: Floats, low: float, high: float, bins: int, step: float
 
 
 def lattice_step(sizes: Floats) -> float:
-    """The step that all the values are multiples of, as counts and digitized signals are; or 0."""
+    """The step that all the values are multiples of, as counts and digitized signals are; or 0.
+
+    `tails.grid.find_grid` also finds grids that rounding has blurred, but it needs a sort, which
+    would take longer than all the rest of a threshold.
+    """
     sample = np.unique(np.append(sizes[:: len(sizes) // 500 + 1], 0))
     step = float(np.diff(sample).min()) if len(sample) > 1 else 0.0
     if step < 1e-5 * sample[-1] or not step:

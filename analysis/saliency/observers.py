@@ -21,6 +21,7 @@ from numpy.typing import ArrayLike
 from scipy import special
 
 from ksigma.analysis.intervals import Interval
+from ksigma.analysis.lines import fit_line, residual, unit_length
 from ksigma.arrays import Floats, Mask, Rng, check_size
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.results import Result, axes_or_new
@@ -35,6 +36,7 @@ LEVEL_NAMES = {
     "l2_lambert": "L2 by Lambert W",
     "theta_rate": "θ of the rate circuit",
     "theta_spiking": "θ of the spiking circuit",
+    "theta_feedforward": "θ of the feed-forward circuit",
     "theta_cortical": "θ of the cortical circuit",
 }
 """The columns of a threshold run that serve as predictors, and what a reader is shown."""
@@ -320,10 +322,9 @@ def _agree(
     if min(h_rest.std(), x_rest.std()) > _SAME:
         partial = _fisher(_correlation(h_rest, x_rest), n - 4, tail)
         p_partial = float((np.sum(null >= h_rest @ x_rest) + 1) / (_SHUFFLES + 1))
-    exponent = float(np.cov(h, x)[0, 1] / x.var(ddof=1))
+    exponent = fit_line(x, h).slope
     margin = special.stdtrit(n - 2, tail) * residual(h, x).std() / x.std() / math.sqrt(n - 2)
-    plain_h, plain_x = np.exp(h), np.exp(x)
-    slope = float(np.cov(plain_h, plain_x)[0, 1] / plain_x.var(ddof=1))
+    plain = fit_line(np.exp(x), np.exp(h))
     return Agreement(
         n,
         _ratio(h - x, offsets[np.isfinite(offsets)], tail),
@@ -333,9 +334,9 @@ def _agree(
         Interval(*np.quantile(shuffled, [0.5, 1 - tail, tail]).tolist()),
         partial,
         p_partial,
-        slope,
-        float(plain_h.mean() - slope * plain_x.mean()),
-        _correlation(plain_h, plain_x),
+        plain.slope,
+        plain.intercept,
+        plain.r,
     )
 
 
@@ -348,20 +349,8 @@ def _ratio(logs: Floats, offsets: Floats, tail: float) -> Interval:
     return Interval(*np.exp(logs.mean() + np.array([0, -margin, margin])).tolist())
 
 
-def residual(y: Floats, x: Floats) -> Floats:
-    """What is left of y when its least-squares line on x is taken away."""
-    y, x = y - y.mean(), x - x.mean()
-    return np.asarray(y - x * (x @ y) / max(float(x @ x), 1e-300))
-
-
 def _correlation(a: Floats, b: Floats) -> float:
     return float(unit_length(a) @ unit_length(b))
-
-
-def unit_length(values: Floats) -> Floats:
-    """Centred and of length 1 along the last axis, so that a dot product is a correlation."""
-    centred = values - values.mean(axis=-1, keepdims=True)
-    return np.asarray(centred / (np.linalg.norm(centred, axis=-1, keepdims=True) + 1e-300))
 
 
 def _fisher(r: float, freedom: int, tail: float) -> Interval:

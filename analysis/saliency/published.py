@@ -9,12 +9,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from importlib.resources import files
-from typing import NamedTuple
 
 import numpy as np
 
+from ksigma.analysis.lines import fit_line
 from ksigma.arrays import Floats, Rng
-from ksigma.errors import NoResultError
 
 PERCENTILES = (85, 90, 95)
 """People chose one of three maps, cut at these percentiles of the energy."""
@@ -38,6 +37,16 @@ class PublishedThresholds:
     l2: Floats = field(repr=False)
     human_theta: Floats = field(repr=False)
 
+    @property
+    def l2_over_sigma(self) -> float:
+        """The median L2, in units of σ."""
+        return float(np.median(self.l2 / self.sigma))
+
+    @property
+    def theta_over_sigma(self) -> float:
+        """The median threshold that people chose, in units of σ."""
+        return float(np.median(self.human_theta / self.sigma))
+
 
 def published_thresholds() -> PublishedThresholds:
     """The points of Figure 2 in Alvarez, Park & Choe (2025), after Lee & Choe (2003).
@@ -57,26 +66,6 @@ def published_thresholds() -> PublishedThresholds:
     lines = files(__package__).joinpath("figure2.csv").read_text(encoding="utf-8").splitlines()
     _, *rows = (line for line in lines if not line.startswith("#"))
     return PublishedThresholds(*np.loadtxt(rows, delimiter=",").T)
-
-
-class Line(NamedTuple):
-    """The least-squares line y = slope·x + intercept, Pearson's r, and how many points it has."""
-
-    slope: float
-    intercept: float
-    r: float
-    points: int
-
-
-def fit_line(x: Floats, y: Floats) -> Line:
-    """The line through the points that have both numbers."""
-    both = np.isfinite(x) & np.isfinite(y)
-    x, y = x[both], y[both]
-    if len(x) < 3 or not (np.ptp(x) and np.ptp(y)):
-        raise NoResultError(f"a line needs three or more images that differ; {len(x)} were usable")
-    (spread, shared), (_, variance) = np.cov(x, y)
-    slope, r = shared / spread, shared / np.sqrt(spread) / np.sqrt(variance)
-    return Line(float(slope), float(y.mean() - slope * x.mean()), float(np.clip(r, -1, 1)), len(x))
 
 
 def choose_at_random(offered: Floats, rng: Rng) -> Floats:

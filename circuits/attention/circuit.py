@@ -16,7 +16,7 @@ from pydantic import Field, model_validator
 
 from ksigma.arrays import Floats, Ints, check_size
 from ksigma.circuits.attention.grid import Grid
-from ksigma.circuits.attention.network import RateNetwork, SpikingNetwork
+from ksigma.circuits.attention.network import ShuntedRates, ShuntedSpikes
 from ksigma.circuits.attention.probe import contrast_table, probe_shape, recording_sites
 from ksigma.circuits.attention.scene import Scene
 from ksigma.circuits.engine import Target, simulate
@@ -252,7 +252,7 @@ class RateNormalization(NormalizationCircuit):
 
     def _run(self, scene: Scene, contrasts: Floats, theta: ArrayLike, x: ArrayLike) -> Activity:
         structure, values = self._wire(scene, contrasts, theta, x)
-        trace = simulate(RateNetwork(**structure), values, ["trace.R"], target=self.target)
+        trace = simulate(ShuntedRates(**structure), values, ["trace.R"], target=self.target)
         time = self.time
         response = trace["trace.R"].reshape(probe_shape(theta, x, time))
         response = response + scene.model.unmodulated_baseline
@@ -292,7 +292,7 @@ class SpikingNormalization(NormalizationCircuit):
         count, time = np.size(theta) * np.size(x), self.time
         values |= self._spiking_values(scene, count)
         result = simulate(
-            SpikingNetwork(**structure, rungs=self.interneurons),
+            ShuntedSpikes(**structure, rungs=self.interneurons),
             values,
             ["spikes.t", "spikes.i", "interneurons.fired", "neurons.v"],
             target=self.target,

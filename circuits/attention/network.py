@@ -93,7 +93,7 @@ class PooledNetwork(Model):
         return {part.name: part for part in parts}
 
 
-class RateNetwork(PooledNetwork):
+class ShuntedRates(PooledNetwork):
     """The pool shunts each recorded neuron."""
 
     def build(self) -> list[Any]:
@@ -114,7 +114,7 @@ class RateNetwork(PooledNetwork):
         return [*parts.values(), shunt, trace]
 
 
-class SpikingNetwork(PooledNetwork):
+class ShuntedSpikes(PooledNetwork):
     """The pool recruits `rungs` interneurons for each recorded neuron; their spikes shunt it."""
 
     rungs: int

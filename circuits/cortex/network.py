@@ -16,7 +16,7 @@ from ksigma.arrays import Floats
 from ksigma.circuits.cortex.codes import LINEAR_TIME, Codes, Tissue, measure_codes
 from ksigma.circuits.cortex.export import DT, brian_objects
 from ksigma.circuits.cortex.sheet import TYPICAL_RATE, Lattice, Sheet
-from ksigma.circuits.cortex.simulator import Recording, Simulator
+from ksigma.circuits.cortex.simulator import Recorded, Simulator
 from ksigma.circuits.engine import Target
 from ksigma.circuits.populations import Afferent, Projection, populations_of
 from ksigma.errors import ParameterError
@@ -198,7 +198,7 @@ class SpikingNetwork:
         *,
         window: float | None = None,
         record: float = 0.0,
-    ) -> Recording:
+    ) -> Recorded:
         """Show the first frame and then each of `frames` for `step` seconds, and `read` each.
 
         No cell is told when a frame changes. The window is by default the last quarter of a

@@ -24,7 +24,7 @@ from ksigma.signals import SpikeTrains
 TRACED_CELLS = 4
 """How many cells of each population have their potential recorded."""
 
-Recording = tuple[dict[str, SpikeTrains], dict[str, tuple[Floats, Floats]]]
+Recorded = tuple[dict[str, SpikeTrains], dict[str, tuple[Floats, Floats]]]
 
 
 class Simulator:
@@ -228,7 +228,7 @@ class Simulator:
         size = self.populations[population].size
         return np.unique(((np.arange(TRACED_CELLS) + 0.5) / TRACED_CELLS * size).astype(int))
 
-    def take_recording(self) -> Recording:
+    def take_recording(self) -> Recorded:
         """What was recorded since the last call, which the simulator then forgets.
 
         Returns

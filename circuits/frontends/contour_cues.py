@@ -11,12 +11,11 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.grid import Pool
-from ksigma.circuits.attention.surround import pool_surround
+from ksigma.circuits.attention.surround import blur, pool_surround
 from ksigma.circuits.frontends.contour_edges import (
     TEXTURE_FILTERS,
-    Channels,
+    Planes,
     Units,
-    blur,
     magnitude,
     odd_cells,
 )
@@ -29,7 +28,7 @@ _FLANK = 8.0  # pixels from an edge to the centre of the pool on either side
 _MARGIN = 12  # pixels; the mirror image beyond the border makes false context within this
 
 
-def context_cues(channels: Channels, units: Units) -> dict[str, Floats]:
+def context_cues(channels: Planes, units: Units) -> dict[str, Floats]:
     """log(1 + r / f) of every cue, at every unit."""
     gradients = np.stack([odd_cells(plane, 1.5) for plane in channels.opponent])
     adapt = _adaptation(gradients)
@@ -58,7 +57,7 @@ def _own(units: Units) -> Iterator[Cue]:
     yield "inset", np.minimum(inset, _MARGIN).astype(np.float32), 3.0
 
 
-def _scales(channels: Channels, units: Units, adapt: Floats) -> Iterator[Cue]:
+def _scales(channels: Planes, units: Units, adapt: Floats) -> Iterator[Cue]:
     def cells(scale: float) -> Floats:
         """[across or along, channel, unit]."""
         return np.stack([units.odd_cells(plane, scale) for plane in channels.opponent], axis=1)
@@ -72,7 +71,7 @@ def _scales(channels: Channels, units: Units, adapt: Floats) -> Iterator[Cue]:
     yield "wide_region", magnitude(adapt @ cells(12.0)[0]), 0.5
 
 
-def _texture(channels: Channels, units: Units) -> Iterator[Cue]:
+def _texture(channels: Planes, units: Units) -> Iterator[Cue]:
     """Filter, rectify, filter: odd cells on the log amplitude of each orientation."""
     near, wide = (
         np.stack([units.odd_cells(plane, scale)[0] for plane in channels.texture])
@@ -83,7 +82,7 @@ def _texture(channels: Channels, units: Units) -> Iterator[Cue]:
     yield "wide_grain", wide.std(axis=0), 0.02
 
 
-def _surround(channels: Channels, units: Units, gradients: Floats, adapt: Floats) -> Iterator[Cue]:
+def _surround(channels: Planes, units: Units, gradients: Floats, adapt: Floats) -> Iterator[Cue]:
     def flanks(planes: Floats) -> Floats:
         pooled = blur(magnitude(planes.reshape(-1, *units.shape)), 3.2)
         return np.stack([units.sample(pooled, side) for side in (-_FLANK, _FLANK)])

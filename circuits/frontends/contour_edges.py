@@ -23,12 +23,12 @@ from pydantic import Field
 
 from ksigma.analysis.boundaries.matching import thin
 from ksigma.arrays import Floats, Ints, Mask, finite_array
-from ksigma.circuits.attention.grid import Pool
-from ksigma.circuits.attention.surround import pool_surround
+from ksigma.circuits.attention.surround import blur
 from ksigma.circuits.frontends.energy import Filters, orientation_channels
 from ksigma.errors import InputError
 from ksigma.fast.kernels import kernel
 from ksigma.parameters import Parameters
+from ksigma.signals import channels_first
 
 MAX_PIXELS = 60_000_000
 """The largest image whose contours are found; each pixel takes about 180 bytes."""
@@ -71,7 +71,7 @@ class EdgeCells(Parameters):
 
 
 @dataclass(frozen=True)
-class Channels:
+class Planes:
     """Three opponent planes; V1 amplitude by orientation; and its logarithm, `texture`."""
 
     opponent: Floats
@@ -79,7 +79,7 @@ class Channels:
     texture: Floats
 
     @classmethod
-    def of(cls, image: ArrayLike, colour: float) -> "Channels":
+    def of(cls, image: ArrayLike, colour: float) -> "Planes":
         """From grey [y, x] or [y, x, RGB] values in any unit; the brightest counts as white."""
         pixels = _checked(image)
         cones = np.sqrt((pixels / (pixels.max() or 1)).astype(np.float32) + _DARK_LIGHT)
@@ -126,18 +126,12 @@ class Units:
         return picture
 
 
-def blur(plane: Floats, width: float) -> Floats:
-    """One plane, pooled over a Gaussian field of this standard deviation."""
-    pooled: Floats = pool_surround(plane[None], Pool(space=width, feature=360))[0]
-    return pooled
-
-
 def odd_cells(plane: Floats, scale: float) -> Floats:
     """The odd cells s · ∇(G_s ∗ plane), indexed [along y or along x, y, x]."""
     return _gradient(blur(plane, scale), scale / 2)
 
 
-def edge_response(channels: Channels, cells: EdgeCells) -> tuple[Floats, Floats]:
+def edge_response(channels: Planes, cells: EdgeCells) -> tuple[Floats, Floats]:
     """The edge response at every pixel, and the angle across the edge."""
     tensor = np.zeros((3, *channels.opponent.shape[1:]), np.float32)
     for plane in channels.opponent:
@@ -185,7 +179,7 @@ def _checked(image: ArrayLike) -> Floats:
     if pixels.ndim < 2 or pixels.shape[2:] not in ((), (3,)):
         raise InputError(f"the image must be [y, x] or [y, x, RGB], but has shape {pixels.shape}")
     check_pixels(pixels.shape)
-    planes = [finite_array(p, "the image") for p in np.moveaxis(np.atleast_3d(pixels), 2, 0)]
+    planes = [finite_array(p, "the image") for p in channels_first(pixels)]
     if min(plane.min() for plane in planes) < 0:
         raise InputError("the image has negative values, but light has none; add its mean level")
     return np.broadcast_to(np.atleast_3d(np.asarray(pixels)), (*pixels.shape[:2], 3))

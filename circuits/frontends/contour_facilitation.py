@@ -28,7 +28,7 @@ _TURN_COST = 6.0  # in choosing a link, a right-angle turn counts as this many p
 _NEGLIGIBLE = 1e-4
 
 
-class AssociationField:
+class ContourLinks:
     """The links between the units of one image. Unit i has the ends 2i and 2i + 1."""
 
     def __init__(self, units: Units) -> None:

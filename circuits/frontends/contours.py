@@ -18,16 +18,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import Field
 
-from ksigma.arrays import Floats, Mask
+from ksigma.arrays import Floats, Mask, root_mean_square
 from ksigma.circuits.frontends.contour_cues import context_cues
 from ksigma.circuits.frontends.contour_edges import (
-    Channels,
     EdgeCells,
+    Planes,
     Units,
     edge_response,
     thin_edges,
 )
-from ksigma.circuits.frontends.contour_facilitation import AssociationField
+from ksigma.circuits.frontends.contour_facilitation import ContourLinks
 from ksigma.parameters import NonNegative, Parameters, Positive
 from ksigma.results import Result, axes_or_new
 
@@ -192,7 +192,7 @@ def find_contours(image: ArrayLike, model: ContourModel | None = None) -> Contou
     mean, log_length = _facilitate(lateral, [np.asarray(drive)], model)
     total = model.weights.bias + mean + model.weights.length * log_length
     response = units.draw((1 + np.tanh(total / 2)) / 2)  # the logistic, without overflow
-    sigma = float(np.sqrt(np.mean(np.square(response, dtype=np.float64))))
+    sigma = root_mean_square(response)
     return Contours(response, sigma, model.k * sigma)
 
 
@@ -205,15 +205,13 @@ def contour_features(image: ArrayLike, model: ContourModel) -> tuple[Units, dict
 
 def _context(
     image: ArrayLike, model: ContourModel
-) -> tuple[Units, dict[str, Floats], AssociationField]:
-    channels = Channels.of(image, model.edges.colour)
+) -> tuple[Units, dict[str, Floats], ContourLinks]:
+    channels = Planes.of(image, model.edges.colour)
     units = thin_edges(*edge_response(channels, model.edges))
-    return units, context_cues(channels, units), AssociationField(units)
+    return units, context_cues(channels, units), ContourLinks(units)
 
 
-def _facilitate(
-    lateral: AssociationField, drives: list[Floats], model: ContourModel
-) -> list[Floats]:
+def _facilitate(lateral: ContourLinks, drives: list[Floats], model: ContourModel) -> list[Floats]:
     """The mean of each drive along the contour, and then log ℓ."""
     ones = np.ones_like(drives[0])
     total = lateral.gather(ones, model.reach, model.stiffness)

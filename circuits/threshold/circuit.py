@@ -28,7 +28,7 @@ from ksigma.circuits.threshold.network import (
 )
 from ksigma.circuits.threshold.result import CircuitResult
 from ksigma.errors import InputError
-from ksigma.io.regions import counted, unmask
+from ksigma.io.regions import Region, counted, unmask
 from ksigma.parameters import Fraction, NonNegative, Parameters, Positive, check_positive
 from ksigma.signals import SpikeTrains
 
@@ -201,10 +201,7 @@ class SigmaCircuit(Parameters):
         list of CircuitResult
             One for each map.
         """
-        unmasked = [unmask(frame) for frame in maps]
-        frames = [finite_array(region.select(inside), "responses") for region, inside in unmasked]
-        if len(shapes := {frame.shape for frame in frames}) != 1:
-            raise InputError(f"a sequence needs maps of one shape, not {sorted(shapes) or 'none'}")
+        regions, frames = counted_maps(maps)
         rng = np.random.default_rng(seed)
         wiring, sample = self._prepare(frames[0].size, k, rng)
         duration, recorded = wiring.model.duration, wiring.populations if record else {}
@@ -227,7 +224,7 @@ class SigmaCircuit(Parameters):
                 if not self.encoders and not _represents(encoded, frame):
                     status = _MISSED
             spikes = {name: _spikes(arrays, name, wiring, onset) for name in recorded}
-            detected = unmasked[index][0].expand(detected.reshape(frame.shape))
+            detected = regions[index].expand(detected.reshape(frame.shape))
             end, times = (status, k, float(traces["s"][-1]), detected), arrays["trace.t"] + onset
             results.append(CircuitResult(*end, times, traces, where, spikes, notes=notes))
         return results
@@ -298,6 +295,15 @@ class SigmaCircuit(Parameters):
             values |= {"encoders.noise": self.noise, "encoders.tau_noise": self.noise_time}
             wiring = replace(wiring, state=[*wiring.state, "encoders.eta"])
         return replace(wiring, values=values), sample
+
+
+def counted_maps(maps: Iterable[ArrayLike]) -> tuple[list[Region], list[Floats]]:
+    """Each map's region, and its responses without any that a mask leaves out."""
+    unmasked = [unmask(each) for each in maps]
+    frames = [finite_array(region.select(inside), "responses") for region, inside in unmasked]
+    if len(shapes := {frame.shape for frame in frames}) != 1:
+        raise InputError(f"a sequence needs maps of one shape, not {sorted(shapes) or 'none'}")
+    return [region for region, _ in unmasked], frames
 
 
 def lognormal(variation: float, count: int, rng: np.random.Generator) -> Floats:

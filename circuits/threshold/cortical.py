@@ -12,16 +12,17 @@ from numpy.typing import ArrayLike, NDArray
 from pydantic import Field, model_validator
 
 from ksigma.analysis.saliency.threshold import DEFAULT_K
-from ksigma.arrays import Floats, finite_array
+from ksigma.arrays import Floats, finite_array, root_mean_square
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork, Window
 from ksigma.circuits.cortex.sheet import ENERGY, Lattice
 from ksigma.circuits.cortex.simulator import Simulator
 from ksigma.circuits.engine import Target
+from ksigma.circuits.threshold.circuit import counted_maps
 from ksigma.circuits.threshold.cortical_detectors import Detection, Detectors
 from ksigma.circuits.threshold.cortical_wiring import TOP_RATIO, CorticalDesign
 from ksigma.circuits.threshold.result import CircuitResult
 from ksigma.errors import InputError
-from ksigma.io.regions import Region, unmask
+from ksigma.io.regions import Region, counted
 from ksigma.parameters import Positive, Seed
 from ksigma.signals import Frame
 
@@ -170,15 +171,13 @@ class CorticalCircuit(CorticalDesign):
         list of CorticalResult
             One for each map.
         """
-        unmasked = [_counted(frame) for frame in maps]
-        frames = [frame for _, frame in unmasked]
-        if len(shapes := {frame.shape for frame in frames}) != 1:
-            raise InputError(f"a sequence needs maps of one shape, not {sorted(shapes) or 'none'}")
+        regions, signed = counted_maps(maps)
+        frames = [np.abs(frame) for frame in signed]
         network, detectors = self._build(frames[0], k, seed, target)
         results: list[CorticalResult] = []
 
         def read(window: Window) -> None:
-            (region, frame), found = unmasked[len(results)], detectors.read(window)
+            region, frame, found = regions[len(results)], frames[0], detectors.read(window)
             trace = np.array(network.traces["sigma"])
             network.traces["sigma"].clear()
             last = window.simulator.steps // round(TICK / window.simulator.dt)
@@ -224,7 +223,8 @@ class CorticalCircuit(CorticalDesign):
             The groups ``"quadratic"``, ``"roots"``, ``"gain"`` and ``"detectors"``, and synapses
             with names such as ``"roots_to_detectors"``.
         """
-        return self._build(_counted(responses)[1], k, seed, "auto")[0].brian_objects(prefix)
+        frame = np.abs(finite_array(counted(responses), "responses"))
+        return self._build(frame, k, seed, "auto")[0].brian_objects(prefix)
 
     def transfer(
         self, levels: ArrayLike = (0.7, 1.0, 1.4, 2.0), *, seed: int = 0, target: Target = "auto"
@@ -317,7 +317,7 @@ class CorticalCircuit(CorticalDesign):
                 f"the cortical circuit did not converge: it needs {_SETTLING:g} s with a new map "
                 "before its window; use a longer duration"
             )
-        sigma = np.sqrt(np.mean(np.square(frame, dtype=np.float64)))
+        sigma = root_mean_square(frame)
         clipped = np.sum((frame[frame > TOP_RATIO * sigma] / sigma - TOP_RATIO) ** 2)
         if clipped > _MOST_CLIPPED * frame.size:
             return (
@@ -328,12 +328,6 @@ class CorticalCircuit(CorticalDesign):
         if not abs(early - late) < _MOST_DRIFT * late:
             return "the cortical circuit did not converge: its inhibition is absent or not settled"
         return "ok"
-
-
-def _counted(responses: ArrayLike) -> tuple[Region, Floats]:
-    """The size of the responses that count, without any that a mask leaves out."""
-    region, inside = unmask(responses)
-    return region, np.abs(finite_array(region.select(inside), "responses"))
 
 
 def _as_frame(responses: Floats) -> Floats:

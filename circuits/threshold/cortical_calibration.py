@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from ksigma.arrays import Floats, Rng
+from ksigma.arrays import Floats, Rng, root_mean_square
 from ksigma.circuits.cortex.codes import RHEOBASE
 from ksigma.circuits.engine import Target
 from ksigma.circuits.threshold.cortical import CorticalCircuit
@@ -154,19 +154,15 @@ def synthetic_maps(count: int, *, rng: Rng | Sequence[int] = 0) -> list[Floats]:
         values = stats.gamma.ppf((np.arange(size) + 0.5) / size, np.exp(rng.uniform(-2.5, 1)))
         wanted = np.interp(sparseness, [0, 1], _SPARSENESS)
         power = optimize.brentq(_excess_mean, 0.05, 8, args=(values, wanted))
-        values = values**power / _rms(values**power)
+        values = values**power / root_mean_square(values**power)
         smooth = ndimage.gaussian_filter(rng.standard_normal(_SHAPE), 1.5)
         order = smooth.argsort(axis=None).argsort().reshape(_SHAPE)
         maps.append(values[order] * SIGMAS[0] * (SIGMAS[1] / SIGMAS[0]) ** level)
     return maps
 
 
-def _rms(values: Floats) -> float:
-    return float(np.sqrt(np.mean(values**2)))
-
-
 def _excess_mean(power: float, values: Floats, wanted: float) -> float:
-    return float(np.mean(values**power) / _rms(values**power) - wanted)
+    return float(np.mean(values**power) / root_mean_square(values**power) - wanted)
 
 
 def _moved(start: Strengths, moves: Floats) -> Strengths:
@@ -181,7 +177,7 @@ def _moved(start: Strengths, moves: Floats) -> Strengths:
 def _log_errors(circuit: CorticalCircuit, maps: list[Floats], seed: int, target: Target) -> Floats:
     """Each map is read after `duration`, and again after twice that, when the gain has settled."""
     ratios = [
-        result.estimate / _rms(each)
+        result.estimate / root_mean_square(each)
         for index, each in enumerate(maps)
         for result in circuit.run_sequence(
             [each, each], k=KS[index % 2], seed=seed + index, target=target

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ksigma.arrays import Floats, Mask
+from ksigma.arrays import Floats, Mask, root_mean_square
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork, Window
 from ksigma.circuits.cortex.neurons import INHIBITORY_REVERSAL, THRESHOLD
 from ksigma.circuits.cortex.sheet import Lattice, Sheet
@@ -102,7 +102,7 @@ class Detectors:
         return Detection(
             self.sheet.resample(theta, pixels) if self._local else float(theta),
             self.sheet.resample(fired, pixels),
-            self._fault(float(np.sqrt(np.mean(responses**2)))),
+            self._fault(root_mean_square(responses)),
         )
 
     def _probe(self, simulator: Simulator) -> float:

@@ -1,4 +1,8 @@
-"""Array types, and the check that every array from a user passes."""
+"""Array types, the check that every array from a user passes, and two small measures."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -48,3 +52,16 @@ def finite_array(values: ArrayLike, name: str, *, ndim: int | None = None) -> Fl
             f"{name} has {nan:,} NaN and {infinite:,} infinite values; fill them in or remove them"
         )
     return floats
+
+
+def root_mean_square(values: Floats) -> float:
+    """σ as the formula has it, summed in double precision. It is 0 for a blank."""
+    return math.sqrt(np.mean(np.square(values, dtype=np.float64)))
+
+
+def central(values: Floats, shape: Sequence[int]) -> Floats:
+    """The middle of the last axes, cut to `shape` wherever they are longer than that."""
+    lengths = values.shape[values.ndim - len(shape) :]
+    starts = (max(length - size, 0) // 2 for length, size in zip(lengths, shape, strict=True))
+    box: list[Any] = [slice(a, a + size) for a, size in zip(starts, shape, strict=True)]
+    return np.asarray(values[..., *box])

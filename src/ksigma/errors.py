@@ -1,4 +1,7 @@
-"""What ksigma raises. Each message names the file or parameter, and the mend."""
+"""What ksigma raises. Each message says what is wrong, and how to fix it."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class KsigmaError(ValueError):
@@ -19,3 +22,12 @@ class NoResultError(KsigmaError):
 
 class RunError(KsigmaError):
     """A run cannot start or go on: its folder is taken, a worker died or a build failed."""
+
+
+@contextmanager
+def naming(what: object) -> Iterator[None]:
+    """Put `what`, such as a file's name, before the message of a refusal that is raised within."""
+    try:
+        yield
+    except (InputError, NoResultError, ParameterError) as error:
+        raise type(error)(f"{what}: {error}") from None

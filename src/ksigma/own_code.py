@@ -58,11 +58,16 @@ def load_code(path: str | Path) -> None:
     path
         The file. What stands under ``if __name__ == "__main__":`` does not run.
     """
-    if not Path(path).is_file():
-        raise InputError(f"{path} is not a file")
-    for thing in runpy.run_path(str(path)).values():
+    for thing in defined_in(path):
         if isinstance(thing, FunctionType):
             remember(thing)
+
+
+def defined_in(path: str | Path) -> list[Any]:
+    """Run a user's Python file, and return everything that it defines."""
+    if not Path(path).is_file():
+        raise InputError(f"{path} is not a file")
+    return list(runpy.run_path(str(path)).values())
 
 
 def fingerprint(thing: Any) -> str:

@@ -46,6 +46,11 @@ LUMINANCE = Channels("luminance")
 COLOUR = Channels("colour")
 
 
+def channels_first(picture: Floats) -> Floats:
+    """A picture, [y, x] or [y, x, channel], as [channel, y, x]: the reverse of `Frame.picture`."""
+    return picture[None] if picture.ndim == 2 else np.moveaxis(picture, -1, 0)
+
+
 @dataclass(frozen=True, eq=False)
 class Frame:
     """One moment of a signal: what a stage takes and gives.

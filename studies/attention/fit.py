@@ -12,14 +12,14 @@ from ksigma.analysis.gain.curve import EFFECTS, FULLEST, SHARED
 from ksigma.analysis.gain.data import label, order_conditions
 from ksigma.analysis.gain.fit import fit_gain
 from ksigma.analysis.gain.results import GainFit
-from ksigma.errors import InputError, NoResultError
+from ksigma.errors import InputError, NoResultError, naming
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.figures import Picture
 from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
 from ksigma.studies.attention import fit_report
 from ksigma.studies.attention.fit_report import FINDINGS, MAX_PAGES, PER_PAGE
-from ksigma.studies.attention.table import AttentionFitSettings, GroupedTable, naming, read_groups
+from ksigma.studies.attention.table import AttentionFitSettings, GroupedTable, read_groups
 
 _ALONE = {"contrast_gain_alone": "contrast", "response_gain_alone": "response"}
 _TESTS = ("p_contrast_gain", "p_response_gain", "p_any_gain", "p_baseline_shift")
@@ -62,7 +62,7 @@ def run_attention_fit(
     """
     table = read_groups(settings)
     given = None if settings.reference is None else label(settings.reference)
-    with naming(settings):
+    with naming(settings.table):
         reference = order_conditions(table.conditions, given)[0]
     batches = [
         (number, replace(table, groups=table.groups[start : start + PER_PAGE]))

@@ -15,7 +15,7 @@ from ksigma.circuits.engine import Target
 from ksigma.circuits.threshold.circuit import SigmaCircuit
 from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.circuits.threshold.spiking import SpikingCircuit
-from ksigma.errors import InputError, NoResultError
+from ksigma.errors import naming
 from ksigma.io.images import Picture, read_picture
 from ksigma.io.regions import counted
 from ksigma.io.sources import bundled_photographs
@@ -27,7 +27,7 @@ from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
 from ksigma.studies.attention.forms import CircuitSettings
 from ksigma.studies.attention.pictures import ImageEffect, Viewing, image_effect
-from ksigma.studies.attention.scenes import Recording, finish_scene
+from ksigma.studies.attention.scenes import RecordedNeuron, finish_scene
 from ksigma.studies.terms import defined
 
 if TYPE_CHECKING:
@@ -85,7 +85,7 @@ class AttentionRunSettings(CircuitSettings):
     """
 
     scene: Scene | None = None
-    record: Recording = Recording()
+    record: RecordedNeuron = RecordedNeuron()
     image: ImageScene | None = None
 
     @model_validator(mode="after")
@@ -128,10 +128,8 @@ def run_attention(
     limit = (MAX_VALUES // orientations, f"attention with {orientations} orientations")
     reading = scene.model_dump(include={"variable", "frame", "linearize", "keep_border"})
     picture = read_picture(path, limit=limit, **reading)
-    try:
+    with naming(path):
         effect = image_effect(picture.region.marked(picture.whole), scene)
-    except (InputError, NoResultError) as error:
-        raise type(error)(f"{path}: {error}") from None
     inputs = [path, scene.map.file] if scene.map else [path]
     with start_run("attention run", settings, out, inputs) as run:
         every: dict[str, SigmaCircuit] = {"rate": scene.rate, "spiking": scene.spiking}

@@ -34,7 +34,7 @@ _STAGES = {
 }
 
 
-class Recording(Parameters):
+class RecordedNeuron(Parameters):
     """The recorded neuron, and its contrast-response function.
 
     Attributes
@@ -60,7 +60,7 @@ class Recording(Parameters):
         }
 
 
-def contrast_response(scene: Scene, record: Recording, respond: Responder = probe) -> Curves:
+def contrast_response(scene: Scene, record: RecordedNeuron, respond: Responder = probe) -> Curves:
     """The steady curves without the scene's attention and with it, with everything left on."""
     if max(record.varied, default=0) >= len(scene.stimuli):
         raise ParameterError(f"record.varied counts the {len(scene.stimuli)} stimuli from 0")
@@ -75,7 +75,10 @@ def contrast_response(scene: Scene, record: Recording, respond: Responder = prob
 
 
 def finish_scene(
-    run: RunWriter, scene: Scene, record: Recording, circuits: Mapping[str, NormalizationCircuit]
+    run: RunWriter,
+    scene: Scene,
+    record: RecordedNeuron,
+    circuits: Mapping[str, NormalizationCircuit],
 ) -> Run:
     """Compute the scene in each form, and write its run."""
     site, stages = record.site(scene), scene_stages(scene)

@@ -2,8 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
@@ -14,7 +13,7 @@ from pydantic import Field, model_validator
 from ksigma.analysis.gain.data import choose_likelihood, label, row_weights
 from ksigma.analysis.gain.likelihood import Likelihood
 from ksigma.arrays import Floats, Ints
-from ksigma.errors import InputError
+from ksigma.errors import InputError, naming
 from ksigma.io.cells import Decimal
 from ksigma.io.tables import Table, read_table
 from ksigma.parameters import InputPath, Parameters, Seed
@@ -124,15 +123,6 @@ class GroupedTable:
         return self.likelihood or ("quasi-poisson" if quiet else "auto")
 
 
-@contextmanager
-def naming(settings: TableSettings) -> Iterator[None]:
-    """Put the table's path before the message of an `InputError`."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{settings.table}: {error}") from None
-
-
 def read_groups(
     settings: TableSettings, numeric: Iterable[str] = (), labelled: Iterable[str] = ()
 ) -> GroupedTable:
@@ -175,7 +165,7 @@ def read_groups(
     likelihood = likelihood or choose_likelihood(
         kept["response"], trials="trials" in kept, duration="duration" in kept
     )
-    with naming(settings):
+    with naming(settings.table):
         row_weights(kept["response"], likelihood, kept.get("trials"), kept.get("duration"))
 
     def labels(column: str, rows: Ints) -> NDArray[np.str_]:

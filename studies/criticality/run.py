@@ -3,8 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from ksigma.circuits.lateral.stability import critical_gain
-from ksigma.errors import NoResultError
 from ksigma.runner.executor import Workers
 from ksigma.runner.progress import progress_bar
 from ksigma.runner.rows import Row
@@ -13,8 +11,8 @@ from ksigma.studies.criticality.checks import check_tools
 from ksigma.studies.criticality.measures import CONDITIONS, at_gain, over_loops
 from ksigma.studies.criticality.report import describe
 from ksigma.studies.criticality.settings import CriticalitySettings
-from ksigma.studies.criticality.subjects import CONSTRUCTED, Subject, names_of
-from ksigma.studies.lateral.training import TEST_SAMPLE
+from ksigma.studies.criticality.subjects import CONSTRUCTED, Subject
+from ksigma.studies.lateral.training import name_among, trained_files
 
 Point = tuple[Subject, float, str, str, float]
 """A network, its critical gain, the level, the stimulus, and the gain in units of the critical."""
@@ -40,10 +38,9 @@ def run_lateral_criticality(
         It has a row for each network. The table ``loops`` has one for each loop, ``sweep`` one for
         each level and gain, and ``checks`` the measurements of systems whose answer is known.
     """
-    names = names_of(settings.runs) if settings.runs else []
-    stored = zip(settings.runs, names, strict=True)
-    subjects = [Subject.stored(folder, name, settings.images) for folder, name in stored]
-    inputs = [run / f"{name}.npz" for run in settings.runs for name in ("checkpoint", TEST_SAMPLE)]
+    runs = settings.runs
+    subjects = [Subject.stored(each, name_among(each, runs), settings.images) for each in runs]
+    inputs = [file for each in runs for file in trained_files(each)]
     with start_run("lateral criticality", settings, out, inputs) as run:
         subjects = subjects or _train(settings)
         subjects.append(subjects[0].constructed(settings.side))
@@ -84,12 +81,7 @@ def _follow(settings: CriticalitySettings, subject: Subject) -> Row:
     if subject.name == CONSTRUCTED and subject.network is subject.untrained:
         return {"critical_gain": 1.0, "loops": []}
     loops = [row for name in CONDITIONS for row in over_loops(subject, name, settings.seed)]
-    height, width = subject.central("pictures", settings.side).shape[2:]
-    try:
-        gain = critical_gain(subject.network, (height, width), rng=settings.seed)
-    except NoResultError:
-        gain = None
-    return {"critical_gain": gain, "loops": loops}
+    return {"critical_gain": subject.critical_gain(settings.side, settings.seed), "loops": loops}
 
 
 def _measure(settings: CriticalitySettings, point: Point) -> Row:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import os
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
 
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, central
 from ksigma.circuits.lateral.network import LateralNetwork
-from ksigma.circuits.lateral.stability import critical_network
-from ksigma.errors import InputError
+from ksigma.circuits.lateral.stability import critical_gain, critical_network
+from ksigma.errors import NoResultError
 from ksigma.io.datasets import Data, load_dataset
 from ksigma.studies.lateral.experiment import noise_like
-from ksigma.studies.lateral.training import open_trained
+from ksigma.studies.lateral.training import open_recurrent
 from ksigma.training.settings import Architecture, Schedule
 
 if TYPE_CHECKING:
@@ -57,9 +56,7 @@ class Subject:
     @classmethod
     def stored(cls, folder: Path, name: str, images: int) -> Self:
         """The network of a run of ``ksigma lateral train``, with its first test images."""
-        _, checkpoint, test = open_trained(folder)
-        if not checkpoint.header.architecture.recurrent:
-            raise InputError(f"{folder} holds a network without loops, so it has no critical point")
+        _, checkpoint, test = open_recurrent(folder)
         return cls.of(name, checkpoint.model(), test.images[:images], checkpoint.header.seed)
 
     @classmethod
@@ -75,9 +72,15 @@ class Subject:
 
     def central(self, stimulus: str, side: int) -> Floats:
         """The central square of each image; the whole image if that is smaller."""
-        images = self.stimuli[stimulus]
-        top, left = (max(length - side, 0) // 2 for length in images.shape[2:])
-        return images[..., top : top + side, left : left + side]
+        return central(self.stimuli[stimulus], (side, side))
+
+    def critical_gain(self, side: int, seed: int) -> float | None:
+        """The network's critical gain on those squares; None if no gain makes activity last."""
+        height, width = self.central("pictures", side).shape[2:]
+        try:
+            return critical_gain(self.network, (height, width), rng=seed)
+        except NoResultError:
+            return None
 
     def constructed(self, side: int) -> Self:
         """The network that is critical by construction, with the grey centres of these images."""
@@ -85,9 +88,3 @@ class Subject:
         height, width = stimuli["pictures"].shape[2:]
         network = critical_network((height, width))
         return replace(self, name=CONSTRUCTED, network=network, untrained=network, stimuli=stimuli)
-
-
-def names_of(folders: tuple[Path, ...]) -> list[str]:
-    """Each run's path from the folder that they share."""
-    shared = os.path.commonpath([folder.parent for folder in folders])
-    return [os.path.relpath(folder, shared) for folder in folders]

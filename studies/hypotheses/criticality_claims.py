@@ -9,8 +9,6 @@ from pathlib import Path
 import numpy as np
 
 from ksigma.arrays import Floats
-from ksigma.circuits.lateral.stability import critical_gain
-from ksigma.errors import NoResultError
 from ksigma.runner.rows import Row
 from ksigma.studies.criticality.measures import CONDITIONS, at_gain, over_loops
 from ksigma.studies.criticality.settings import CriticalitySettings
@@ -109,11 +107,7 @@ def measure_criticality(subject: Subject, seed: int) -> Row:
         }
     sweep = CriticalitySettings()
     images = {kind: subject.central(kind, sweep.side) for kind in subject.stimuli}
-    height, width = images["pictures"].shape[2:]
-    try:
-        row["critical_gain"] = critical_gain(subject.network, (height, width), rng=seed)
-    except NoResultError:
-        row["critical_gain"] = None
+    row["critical_gain"] = subject.critical_gain(sweep.side, seed)
     for kind, own in images.items():
         for name, share in (("alone", 0), ("near", _NEAR)):
             gain = share * (row["critical_gain"] or 0)

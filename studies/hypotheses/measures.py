@@ -12,7 +12,7 @@ from scipy.special import ndtr
 
 from ksigma.analysis.saliency.threshold import measure_sigma, saliency_threshold
 from ksigma.analysis.tails.heaviness import skewness_and_kurtosis, tail_index
-from ksigma.arrays import Floats
+from ksigma.arrays import Floats, root_mean_square
 from ksigma.circuits.attention.circuit import RateNormalization, SpikingNormalization
 from ksigma.circuits.attention.probe import probe
 from ksigma.circuits.frontends.energy import simple_cells
@@ -21,6 +21,7 @@ from ksigma.io.images import Picture
 from ksigma.io.regions import Region
 from ksigma.io.sources import Source
 from ksigma.runner.rows import Row
+from ksigma.signals import channels_first
 from ksigma.stimuli.synthetic import phase_scramble, white_noise
 from ksigma.studies.attention.pictures import MapField, Viewing, image_effect
 from ksigma.studies.attention.regimes import gain_regime
@@ -97,7 +98,7 @@ def measure_circuits(settings: StudySettings, source: Source) -> Row:
         result = circuit.run(energy, k=settings.k, seed=seed, target=settings.target)
         row[f"{name}_ratio"] = result.sigma and result.sigma / sigma
         spans = np.array_split(np.log(result.traces["s"] / sigma), TIME_WINDOWS)
-        row |= {f"{name}_error_{i}": np.sqrt(np.mean(span**2)) for i, span in enumerate(spans)}
+        row |= {f"{name}_error_{i}": root_mean_square(span) for i, span in enumerate(spans)}
     return row
 
 
@@ -151,7 +152,7 @@ def _prefixed(prefix: str, row: Row) -> Row:
 
 def _scrambled(image: Floats, seed: int) -> Picture:
     """Each colour gets the same random phases."""
-    planes = [phase_scramble(plane, rng=seed) for plane in np.moveaxis(np.atleast_3d(image), 2, 0)]
+    planes = [phase_scramble(plane, rng=seed) for plane in channels_first(image)]
     return Picture(np.dstack(planes).reshape(image.shape), Region(image.shape[:2]))
 
 

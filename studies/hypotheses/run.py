@@ -1,6 +1,5 @@
 """``ksigma study``: every hypothesis, with verdicts."""
 
-import runpy
 import warnings
 from collections import Counter
 from collections.abc import Iterable
@@ -8,9 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
-from ksigma.errors import InputError, ParameterError
+from ksigma.errors import InputError, ParameterError, naming
 from ksigma.io.recordings.read import recording_files
 from ksigma.io.recordings.recording import Recording
+from ksigma.own_code import defined_in
 from ksigma.runner.executor import Workers
 from ksigma.runner.progress import progress_bar
 from ksigma.runner.report import Section
@@ -118,9 +118,7 @@ def load_hypotheses(path: str | Path) -> list[Hypothesis]:
     list of Hypothesis
         Its hypotheses. A study hashes the file with its inputs, so a rerun notices a change.
     """
-    if not Path(path).is_file():
-        raise InputError(f"{path} is not a file")
-    found = [x for x in runpy.run_path(str(path)).values() if isinstance(x, Hypothesis)]
+    found = [x for x in defined_in(path) if isinstance(x, Hypothesis)]
     if not (own := [tested for tested in found if tested not in HYPOTHESES]):
         raise InputError(f"{path} defines no hypothesis; decorate a function with @hypothesis")
     return [replace(tested, file=Path(path).resolve()) for tested in own]
@@ -136,10 +134,8 @@ def _recording_files(path: Path) -> list[Path]:
 def _evidence(tested: Hypothesis, data: StudyData) -> Evidence | str:
     if tested.slow and not data.settings.slow:
         return "a slow claim runs only with --all, or when --only names it"
-    try:
+    with naming(f"in the hypothesis {tested.name}"):
         return gather(tested, data)
-    except ParameterError as error:
-        raise ParameterError(f"in the hypothesis {tested.name}: {error}") from None
 
 
 def _choose(settings: StudySettings, known: list[Hypothesis]) -> list[tuple[Hypothesis, Rule]]:
@@ -157,8 +153,6 @@ def _choose(settings: StudySettings, known: list[Hypothesis]) -> list[tuple[Hypo
             )
     tests = []
     for name in chosen:
-        try:
+        with naming(f"rules.{name}"):
             tests.append((by_name[name], by_name[name].rule.replace(**changes.get(name, {}))))
-        except ParameterError as error:
-            raise ParameterError(f"rules.{name}: {error}") from None
     return tests

@@ -1,6 +1,5 @@
 """Everything that decides a study, its decision rules included."""
 
-from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 from pydantic import Field, field_validator
@@ -10,7 +9,6 @@ from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.circuits.threshold.spiking import SpikingCircuit
 from ksigma.io.config import merge
 from ksigma.parameters import InputPath
-from ksigma.runner.storage import content_hash
 from ksigma.studies.choices import ChoiceTables
 from ksigma.studies.lateral.experiment import LateralExperimentSettings
 from ksigma.studies.responses import ResponseSettings
@@ -83,19 +81,3 @@ class StudySettings(ResponseSettings):
             return given
         bundled = not given.get("runs") and "data" not in given
         return merge(_LATERAL | (_SMALL_NETWORKS if bundled else {}), given)
-
-
-def upgrade_study(manifest: Mapping[str, Any], hypotheses: Iterable[Any]) -> dict[str, Any]:
-    """What only a study needs to bring its ``run.json`` of format 1 up to date.
-
-    It measured one untrained twin of each network, and hashed no file of hypotheses. Its default
-    rule for L2/σ was 1.37 within 10%, which nobody had claimed; that gives way to the present rule.
-    """
-    rules = dict(manifest["settings"]["rules"])
-    stored = rules.get("ratio_published", {})
-    if (stored.get("above"), stored.get("below")) == (1.233, 1.507):
-        rules["ratio_published"] = {"fewest": stored["fewest"]}
-    files = {str(tested.file): content_hash(tested.file) for tested in hypotheses if tested.file}
-    lateral = {**manifest["settings"]["lateral"], "twins": 1}
-    settings = {**manifest["settings"], "rules": rules, "lateral": lateral}
-    return {**manifest, "settings": settings, "inputs": manifest["inputs"] | files}

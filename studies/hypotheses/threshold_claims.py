@@ -11,13 +11,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ksigma.analysis.intervals import Interval
+from ksigma.analysis.lines import fit_line
 from ksigma.analysis.saliency.observers import relate_thresholds
-from ksigma.analysis.saliency.published import (
-    choose_at_random,
-    fit_line,
-    given_sigma,
-    published_thresholds,
-)
+from ksigma.analysis.saliency.published import choose_at_random, given_sigma, published_thresholds
 from ksigma.arrays import Floats
 from ksigma.errors import NoResultError
 from ksigma.runner.figures import GREY

@@ -8,7 +8,6 @@ and over time as a rate network.
 
 from __future__ import annotations
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -19,7 +18,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Self
 import numpy as np
 from pydantic import Field, model_validator
 
-from ksigma.arrays import Floats, Rng, check_size
+from ksigma.arrays import Floats, Rng, central, check_size
 from ksigma.circuits.lateral.network import Dynamics, LateralNetwork
 from ksigma.circuits.lateral.settling import rates_over_time, settle
 from ksigma.errors import InputError, ParameterError
@@ -28,6 +27,7 @@ from ksigma.io.sources import find_images
 from ksigma.parameters import Count, InputPath, Parameters, Positive, Seed
 from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.rows import Row, median_of
+from ksigma.signals import channels_first
 from ksigma.stimuli.synthetic import white_noise
 from ksigma.studies.lateral.measures import (
     Measures,
@@ -35,7 +35,7 @@ from ksigma.studies.lateral.measures import (
     measure_activity,
     typical_look,
 )
-from ksigma.studies.lateral.training import open_trained
+from ksigma.studies.lateral.training import name_among, open_recurrent
 from ksigma.training.settings import Architecture, Schedule
 
 if TYPE_CHECKING:
@@ -179,12 +179,9 @@ def _train_and_measure(
 
 
 def _measure_run(settings: LateralExperimentSettings, folder: Path) -> Row:
-    run, checkpoint, test = open_trained(folder)
-    if not checkpoint.header.architecture.recurrent:
-        raise InputError(f"{folder} holds a network without loops, so there is nothing to follow")
+    run, checkpoint, test = open_recurrent(folder)
     model, seed = checkpoint.model(), checkpoint.header.seed
-    name = os.path.relpath(folder, os.path.commonpath([path.parent for path in settings.runs]))
-    result = measure_network(model, test.images, settings, seed, name)
+    result = measure_network(model, test.images, settings, seed, name_among(folder, settings.runs))
     return result | {"test_accuracy": run.summary["test_accuracy"]}
 
 
@@ -242,25 +239,33 @@ def _crops(settings: LateralExperimentSettings, colour: bool) -> Floats:
     crops, side = [], settings.crop
     for source in find_images(settings.pictures)[: settings.images]:
         picture = source.picture(colour=colour, keep_border=settings.keep_border)
-        planes = np.moveaxis(np.atleast_3d(picture.image), 2, 0)
-        top, left = ((length - side) // 2 for length in planes.shape[1:])
-        if min(top, left) < 0:
+        if min(picture.image.shape[:2]) < side:
             raise InputError(f"{source.label} is smaller than the crop of {side} pixels; lower it")
-        crops.append(planes[:, top : top + side, left : left + side].astype(np.float32))
+        crops.append(central(channels_first(picture.image), (side, side)).astype(np.float32))
     return np.array(crops)
+
+
+def activity_at(
+    model: LateralCNN, images: Floats, loops: Sequence[int]
+) -> Iterator[tuple[int, Floats]]:
+    """Each of these rising `loops`, with its activity on standardized images.
+
+    At loop 0 that is the drive at full size, whatever the length of the recipe's first step.
+    """
+    from ksigma.training.inference import loop_activity
+
+    for loop, activity in enumerate(islice(loop_activity(model, images), loops[-1] + 1)):
+        if loop in loops:
+            yield loop, activity if loop else activity / model.architecture.step
 
 
 def _over_loops(model: LateralCNN, images: Floats, between: bool) -> Iterator[tuple[Row, Floats]]:
     """Activity at loop 0 and at the last loop, and at the powers of two `between` them."""
-    from ksigma.training.inference import loop_activity
-
     last = model.architecture.test_loops
-    for loop, activity in enumerate(islice(loop_activity(model, images), last + 1)):
-        if loop in (0, last) or (between and loop.bit_count() == 1):
-            stage = {0: "first", last: "last"}.get(loop, "between")
-            if loop == 0:  # the drive at full size, whatever the recipe's first step
-                activity = activity / model.architecture.step
-            yield {"system": "torch", "stage": stage, "loop": loop, "time": None}, activity
+    powers = [loop for loop in range(last) if between and loop.bit_count() == 1]
+    for loop, activity in activity_at(model, images, [0, *powers, last]):
+        stage = {0: "first", last: "last"}.get(loop, "between")
+        yield {"system": "torch", "stage": stage, "loop": loop, "time": None}, activity
 
 
 def _over_time(

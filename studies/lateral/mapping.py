@@ -25,8 +25,9 @@ from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
 from ksigma.runner.storage import write_whole
+from ksigma.signals import channels_first
 from ksigma.studies.lateral.pictures import draw_responses
-from ksigma.studies.lateral.training import TEST_SAMPLE, open_trained, save_network
+from ksigma.studies.lateral.training import open_trained, save_network, trained_files
 
 if TYPE_CHECKING:
     from ksigma.training.model import LateralCNN
@@ -114,11 +115,7 @@ def run_lateral_map(
     network = LateralNetwork(**model.export()).lesioned(settings.lesion, rng=settings.seed)
     test = test[: settings.images]
     sources = find_images(settings.pictures) if settings.pictures else []
-    inputs = [
-        checkpoint.path,
-        trained.folder / f"{TEST_SAMPLE}.npz",
-        *(source.path for source in sources),
-    ]
+    inputs = [*trained_files(trained.folder), *(source.path for source in sources)]
     with start_run("lateral map", settings, out, inputs) as run:
         images, synapses = (
             model.standardized(test.images).numpy(),
@@ -244,8 +241,7 @@ def _picture(
     try:
         colour = network.afferent.shape[1] == 3
         picture = source.picture(colour=colour, keep_border=settings.keep_border)
-        pixels = np.moveaxis(np.atleast_3d(picture.image), 2, 0)
-        image = model.standardized(pixels[None]).numpy()
+        image = model.standardized(channels_first(picture.image)[None]).numpy()
         states = settle(network, image, settings.dynamics)
     except KsigmaError as error:
         return {"source": source.label, "status": str(error)}, None

@@ -8,7 +8,6 @@ Rectification can fake one too: the active part of a Gaussian has an excess kurt
 half is cut off, and nearly 6 when almost all is. `gaussian_kurtosis` is that control.
 """
 
-import math
 from collections.abc import Iterable
 from contextlib import suppress
 from statistics import NormalDist, median
@@ -21,7 +20,7 @@ from ksigma.analysis.saliency.loglog import LogLogHistogram, log_log_histogram
 from ksigma.analysis.saliency.threshold import DEFAULT_K, saliency_threshold
 from ksigma.analysis.tails.assess import TailTest, assess_tail
 from ksigma.analysis.tails.heaviness import skewness_and_kurtosis, tail_index
-from ksigma.arrays import Floats, Rng, finite_array
+from ksigma.arrays import Floats, Rng, finite_array, root_mean_square
 from ksigma.circuits.engine import Target
 from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.errors import KsigmaError, NoResultError
@@ -77,7 +76,9 @@ def measure_activity(activity: Floats, measures: Measures | None = None, rng: Rn
     """
     activity = finite_array(activity, "activity (of the images that settled)", ndim=4)
     generator = np.random.default_rng(rng)
-    activity = np.where(activity > SILENT_BELOW * _rms(activity), activity, 0.0).astype(np.float64)
+    activity = np.where(activity > SILENT_BELOW * root_mean_square(activity), activity, 0.0).astype(
+        np.float64
+    )
     counts = np.count_nonzero(activity, axis=(2, 3), keepdims=True)
     scale = np.sqrt(np.sum(activity**2, axis=(2, 3), keepdims=True) / np.maximum(counts, 1))
     scopes: list[tuple[str, int | None, Floats]] = [("pooled", None, activity)]
@@ -87,7 +88,7 @@ def measure_activity(activity: Floats, measures: Measures | None = None, rng: Rn
     for scope, channel, values in scopes:
         active = values[values > 0]
         row: Row = {"scope": scope, "channel": channel, "status": "ok"}
-        row |= {"silent": 1 - active.size / values.size, "sigma": _rms(values)}
+        row |= {"silent": 1 - active.size / values.size, "sigma": root_mean_square(values)}
         if active.size < _FEWEST_ACTIVE or active.min() == active.max():
             row["status"] = "too little activity"
         else:
@@ -131,10 +132,6 @@ def gaussian_kurtosis(silent: float) -> float:
     m1, m2 = hazard, 1 + cut * hazard  # mₙ = (n − 1)·mₙ₋₂ + cutⁿ⁻¹·hazard
     m3, m4 = 2 * m1 + cut**2 * hazard, 3 * m2 + cut**3 * hazard
     return (m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4) / (m2 - m1**2) ** 2 - 3
-
-
-def _rms(values: Floats) -> float:
-    return math.sqrt(np.mean(np.square(values, dtype=np.float64)))
 
 
 def _shape(values: Floats, active: Floats) -> Row:

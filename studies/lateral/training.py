@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import os
 import time
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
@@ -161,6 +163,24 @@ def save_network(
 def data_files(data: Data) -> list[Path]:
     """The files whose contents decide the data set."""
     return [data.path] if data.path else bundled_photographs()
+
+
+def trained_files(folder: Path) -> list[Path]:
+    """The files of a training's run that `open_trained` reads."""
+    return [folder / f"{name}.npz" for name in ("checkpoint", TEST_SAMPLE)]
+
+
+def name_among(folder: Path, folders: Sequence[Path]) -> str:
+    """A run's path from the folder that all of these runs share."""
+    return os.path.relpath(folder, os.path.commonpath([each.parent for each in folders]))
+
+
+def open_recurrent(folder: Path) -> tuple[Run, Checkpoint, Split]:
+    """`open_trained`, for a study of what the loops do."""
+    run, checkpoint, test = open_trained(folder)
+    if not checkpoint.header.architecture.recurrent:
+        raise InputError(f"{folder} holds a network without loops; train one that has them")
+    return run, checkpoint, test
 
 
 def open_trained(folder: Path) -> tuple[Run, Checkpoint, Split]:

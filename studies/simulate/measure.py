@@ -1,6 +1,5 @@
 """One clip at one level, set beside the formula frame by frame: the work that a worker does."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,7 @@ from ksigma.circuits.simulation import Reading, Records
 from ksigma.circuits.stage import Level
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.io.recordings.simulations import save_spikes
-from ksigma.runner.figures import shrink
+from ksigma.runner.figures import encoded, shrink
 from ksigma.runner.rows import Row
 from ksigma.runner.storage import write_arrays, write_whole
 from ksigma.signals import Frame, Signal
@@ -61,7 +60,7 @@ def measure(settings: SimulateSettings, folder: Path, task: Task) -> Row:
             album.add(reading)
         if settings.masks and reading.decision:
             path = folder / "masks" / source.label / task.level / f"{reading.index:06d}.png"
-            write_whole(path, _encoded(reading.decision.values[0], "png"))
+            write_whole(path, encoded(reading.decision.values[0], "png"))
 
     try:
         inset = Inset(settings.model.stages, settings.signal(task.clip))
@@ -155,10 +154,4 @@ def _film_strip(film: Any) -> bytes:
     grey = (grey - grey.min()) / (np.ptp(grey) or 1)
     share = np.clip(salient, 0, 1)
     tinted = 190 * grey * (1 - share) + np.array([255, 160, 0], np.float32) * share
-    return _encoded(tinted.astype(np.uint8), "jpeg")
-
-
-def _encoded(pixels: Any, form: str) -> bytes:
-    buffer = io.BytesIO()
-    Image.fromarray(pixels).save(buffer, form)
-    return buffer.getvalue()
+    return encoded(tinted.astype(np.uint8), "jpeg")

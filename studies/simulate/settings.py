@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from ksigma.circuits.engine import Target
@@ -15,7 +14,7 @@ from ksigma.io.image_files import IMAGE_SUFFIXES
 from ksigma.io.movies import VIDEO_SUFFIXES, frame_files, read_movie
 from ksigma.io.sources import Source, bundled_photographs, find_files, find_images
 from ksigma.parameters import Count, InputPath, Parameters, Positive, Seed
-from ksigma.signals import COLOUR, LUMINANCE, PICTURE_TIME, Channels, Signal
+from ksigma.signals import COLOUR, LUMINANCE, PICTURE_TIME, Channels, Signal, channels_first
 from ksigma.stimuli.movies import EyeMovements, eye_movements
 
 _BUNDLED_MOVIE = EyeMovements(window=(107, 160))  # as large as the spiking level's sheet
@@ -156,7 +155,7 @@ class SimulateSettings(Parameters):
             if clip.eyes:
                 signal = eye_movements(picture.image, clip.eyes, rng=source.seed(self.seed))
             else:
-                planes = np.moveaxis(np.atleast_3d(picture.whole), -1, 0)
+                planes = channels_first(picture.whole)
                 signal = Signal.of(planes[None], channels=COLOUR if colour else LUMINANCE)
                 counted = None if picture.region.is_whole else picture.region.mask()
                 signal = replace(signal, counted=counted)

@@ -17,7 +17,7 @@ from ksigma.signals import SpikeTrains
 from ksigma.studies.spikes.avalanches import AvalancheTests, measure_avalanches, over_bins
 from ksigma.studies.spikes.conditions import Conditions, condition_rows, condition_shapes
 from ksigma.studies.spikes.responses import (
-    Population,
+    PooledResponses,
     Windows,
     control_counts,
     measure_population,
@@ -35,7 +35,7 @@ class Findings:
     """What was measured. Each mapping has the ``"actual"`` data first, and then the controls."""
 
     responses: int
-    populations: dict[str, Population] = field(default_factory=dict)
+    populations: dict[str, PooledResponses] = field(default_factory=dict)
     units: dict[str, list[Row]] = field(default_factory=dict)
     spikes: SpikeTrains | None = None
     windows: Windows | None = None

@@ -73,7 +73,7 @@ class Windows:
 
 
 @dataclass(frozen=True)
-class Population(Result):
+class PooledResponses(Result):
     """The responses of all neurons together.
 
     Attributes
@@ -105,7 +105,7 @@ class Population(Result):
         return row | {"unscaled_tail_index": self.unscaled.tail_index}
 
 
-def measure_population(counts: Floats, settings: SpikesSettings) -> Population:
+def measure_population(counts: Floats, settings: SpikesSettings) -> PooledResponses:
     """The shape of responses indexed [window, neuron], and the test of their tail."""
     unscaled = response_shape(counts, k=settings.k)
     scaled = len(counts) >= FEWEST_RESPONSES
@@ -119,7 +119,7 @@ def measure_population(counts: Floats, settings: SpikesSettings) -> Population:
         reason = str(error)
     salient = float(np.mean(values > shape.saliency.theta))
     across = float(np.nanmedian(sparseness(counts, axis=1))) if counts.shape[1] > 1 else None
-    return Population(shape, unscaled, scaled, tail, reason, salient, across)
+    return PooledResponses(shape, unscaled, scaled, tail, reason, salient, across)
 
 
 def measure_units(counts: Floats, k: float) -> list[Row]:

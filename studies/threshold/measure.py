@@ -1,6 +1,5 @@
 """One image's thresholds: the work that a worker does."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,9 +10,10 @@ from ksigma.arrays import Floats
 from ksigma.circuits.threshold.cortical import CorticalResult
 from ksigma.circuits.threshold.result import CircuitResult
 from ksigma.errors import InputError, NoResultError
-from ksigma.io.images import luminance
+from ksigma.io.images import grey
 from ksigma.io.regions import Region
 from ksigma.io.sources import Source
+from ksigma.runner.figures import encoded
 from ksigma.runner.rows import Row
 from ksigma.runner.storage import write_whole
 from ksigma.studies.threshold.settings import ThresholdSettings
@@ -51,7 +51,7 @@ def observe(settings: ThresholdSettings, source: Source) -> tuple[Floats | None,
         return None, responses, region
     if region.counted is None and responses.shape != picture.image.shape[:2]:  # a model resized it
         return None, responses, Region(responses.shape)
-    return luminance(picture.whole) if picture.whole.ndim == 3 else picture.whole, responses, region
+    return grey(picture.whole), responses, region
 
 
 def measure(settings: ThresholdSettings, item: Item, *, record: bool = False) -> Measurement:
@@ -90,12 +90,9 @@ def measure_with_row(
         row |= {f"{kind}_{name}": x for kind, x in zip(_OF_EACH_CIRCUIT, values, strict=True)}
     unsettled = [result.status for result in measured.circuits.values() if not result.converged]
     if masks:
-        from PIL import Image
-
-        png = io.BytesIO()
         whole = measured.region.expand(salient)
-        Image.fromarray(whole.reshape(-1, (1, *whole.shape)[-1])).save(png, "png")
-        write_whole(masks / f"{source.label}.png", png.getvalue())
+        rows = whole.reshape(-1, (1, *whole.shape)[-1])
+        write_whole(masks / f"{source.label}.png", encoded(rows, "png"))
     return measured, row | {"status": "; ".join(unsettled) or "ok"}
 
 

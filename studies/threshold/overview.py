@@ -75,9 +75,9 @@ def overview(rows: list[Row], summary: dict[str, Any]) -> Section:
         text = (
             "The histogram of responses rises through the Gaussian of the same σ at L2, which is "
             f"{summary['l2_over_sigma']:.2f}σ{typical}. In the 31 images of Alvarez, Park & Choe "
-            f"(2025), the median L2 is {np.median(paper.l2 / paper.sigma):.2f}σ. The threshold "
+            f"(2025), the median L2 is {paper.l2_over_sigma:.2f}σ. The threshold "
             "that people chose for those images is another, lower level, with a median of "
-            f"{np.median(paper.human_theta / paper.sigma):.2f}σ."
+            f"{paper.theta_over_sigma:.2f}σ."
         )
     if summary["lambert_error"] is not None:
         text += (

@@ -18,7 +18,7 @@ from ksigma.runner.rows import Row
 from ksigma.runner.words import sentence
 from ksigma.studies.explorer import View, explorer_view, trial_view
 from ksigma.studies.threshold.measure import Item, Measurement, measure
-from ksigma.studies.threshold.recording import Recording, describe_recording
+from ksigma.studies.threshold.recording import Firings, describe_recording
 from ksigma.studies.threshold.settings import ThresholdSettings
 
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ class Portrait:
     tail: Row
     arrays: dict[str, Any]
     view: View | None
-    recording: Recording | None
+    recording: Firings | None
 
 
 def portray(source: Source, measured: Measurement, name: str, seed: int) -> Portrait:

@@ -23,7 +23,7 @@ _CORTICAL = (
 
 
 @dataclass(frozen=True)
-class Recording:
+class Firings:
     """A section for each spiking circuit, and the statistics and spikes of its populations."""
 
     source: str
@@ -32,9 +32,9 @@ class Recording:
     spikes: dict[str, SpikeTrains]
 
 
-def describe_recording(source: str, circuits: Mapping[str, CircuitResult]) -> Recording | None:
+def describe_recording(source: str, circuits: Mapping[str, CircuitResult]) -> Firings | None:
     """None if no circuit recorded any spikes."""
-    recording = Recording(source, [], [], {})
+    recording = Firings(source, [], [], {})
     for name, result in circuits.items():
         if result.spikes:
             section, rows = firing_section(
@@ -51,7 +51,7 @@ def describe_recording(source: str, circuits: Mapping[str, CircuitResult]) -> Re
     return recording if recording.sections else None
 
 
-def keep_recording(recording: Recording, run: RunWriter) -> list[Section]:
+def keep_recording(recording: Firings, run: RunWriter) -> list[Section]:
     """Save ``firing.csv`` and the spikes, which ``ksigma spikes`` can read; give the sections."""
     run.save_table("firing", recording.rows)
     save_spikes(run.folder, recording.source, recording.spikes)

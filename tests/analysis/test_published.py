@@ -4,13 +4,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from ksigma.analysis.lines import fit_line
 from ksigma.analysis.saliency.loglog import log_log_histogram, matched_lognormal
-from ksigma.analysis.saliency.published import (
-    choose_at_random,
-    fit_line,
-    given_sigma,
-    published_thresholds,
-)
+from ksigma.analysis.saliency.published import choose_at_random, given_sigma, published_thresholds
 from ksigma.analysis.saliency.threshold import DEFAULT_K, PUBLISHED_K
 from ksigma.errors import NoResultError
 

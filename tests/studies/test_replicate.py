@@ -10,7 +10,7 @@ from scipy import stats
 
 from ksigma.errors import InputError
 from ksigma.studies import ReplicateSettings, open_run, rerun, run_replicate
-from ksigma.studies.replicate.figure3 import NOISE, PICTURES, UNTRAINED, follow_loops
+from ksigma.studies.replicate.figure3 import NOISE, PICTURES, UNTRAINED, measure_loops
 from ksigma.training import Architecture, LateralCNN
 
 TINY = """
@@ -76,7 +76,7 @@ def test_the_loops_of_a_network_that_only_adds_its_activity_to_itself():
         model.afferent.fill_(1)
         model.lateral.fill_(1)
     images = np.random.default_rng(0).standard_t(3, (8, 1, 64, 64)).astype(np.float32)
-    loops = follow_loops(model, images, 0)
+    loops = measure_loops(model, images, 0)
     pictures, noise = loops.at(PICTURES), loops.at(NOISE)
     assert [row["growth"] for row in pictures] == pytest.approx([1, 2, 3, 4, 5, 6], rel=1e-5)
     assert pictures[-1]["channel_tail_index"] > 0.2  # Student's t has ξ = 1/3 far out

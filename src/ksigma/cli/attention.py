@@ -8,6 +8,8 @@ import typer
 from ksigma.cli.options import (
     Batch,
     Common,
+    Decimal,
+    Sheet,
     finish,
     settings_from,
     with_common_options,
@@ -87,10 +89,6 @@ Likelihood = Annotated[
 ]
 Chance = Annotated[
     float | None, typer.Option(help="Proportion correct by guessing; by default 0.5.")
-]
-Sheet = Annotated[str | None, typer.Option(help="The sheet of a workbook.")]
-Decimal = Annotated[
-    Literal[".", ","] | None, typer.Option(help="The decimal mark, if it is in doubt.")
 ]
 
 

@@ -25,8 +25,8 @@ def boundaries(
         typer.Argument(metavar="TRUTH", help="BSDS500 .mat files or masks, named like the images."),
     ] = None,
     maps: Annotated[
-        bool, typer.Option("--maps", help="IMAGES are ready contour maps, bright on dark.")
-    ] = False,
+        bool | None, typer.Option("--maps", help="IMAGES are ready contour maps, bright on dark.")
+    ] = None,
     detector: Annotated[
         Literal["contour", "canny", "energy"] | None,
         typer.Option(help="What finds the contours; by default the contour model."),
@@ -40,7 +40,7 @@ def boundaries(
         typer.Option("--k", help="θ = kσ: by default 3 for the contour model, else 1."),
     ] = None,
     pictured: Annotated[int | None, typer.Option(help="Images shown; by default 5.")] = None,
-    keep_border: KeepBorder = False,
+    keep_border: KeepBorder = None,
     variable: Variable = None,
 ) -> None:
     """Score salient contours against people's boundaries, and compare threshold rules."""
@@ -50,14 +50,14 @@ def boundaries(
         BoundarySettings,
         images=images,
         truth=truth,
-        maps=maps or None,
+        maps=maps,
         detector=detector,
         thresholds=thresholds,
         tolerance=tolerance,
         k=k,
         pictured=pictured,
         variable=variable,
-        keep_border=keep_border or None,
+        keep_border=keep_border,
     )
     run = run_boundaries(settings, out=common.out, workers=common.workers)
     finish(run, ["source", "best_threshold", "best_f", "theta", "f"])

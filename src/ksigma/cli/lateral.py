@@ -77,11 +77,11 @@ def train(
     size: Size = None,
     epochs: Epochs = None,
     mirror: Annotated[
-        bool, typer.Option("--mirror", help="Flip half the training images.")
-    ] = False,
+        bool | None, typer.Option("--mirror", help="Flip half the training images.")
+    ] = None,
     baselines: Annotated[
-        bool, typer.Option("--baselines", help="Also train Loop-0 and a feed-forward net.")
-    ] = False,
+        bool | None, typer.Option("--baselines", help="Also train Loop-0 and a feed-forward net.")
+    ] = None,
     device: Device = None,
 ) -> None:
     """Train an LC-CNN in torch."""
@@ -98,9 +98,9 @@ def train(
             "dale": dale,
             "prefilter": prefilter,
         },
-        schedule={"epochs": epochs, "mirror": mirror or None, "device": device},
+        schedule={"epochs": epochs, "mirror": mirror, "device": device},
         preset=preset,
-        baselines=baselines or None,
+        baselines=baselines,
     )
     run = run_lateral_train(settings, out=common.out)
     finish(run, ["network", "parameters", "validation_accuracy", "test_accuracy"])
@@ -119,7 +119,7 @@ def map_network(
         typer.Option(help="How many run in Brian2, by default 4; the rest run by convolution."),
     ] = None,
     pictures: Pictures = None,
-    keep_border: KeepBorder = False,
+    keep_border: KeepBorder = None,
     tau: Annotated[float | None, typer.Option(help="In seconds; by default 0.01.")] = None,
     tau_inhibitory: Annotated[
         float | None, typer.Option(help="Under Dale's law, in seconds; by default tau.")
@@ -149,7 +149,7 @@ def map_network(
         images=images,
         explicit_images=explicit,
         pictures=pictures,
-        keep_border=keep_border or None,
+        keep_border=keep_border,
         dynamics={"tau": tau, "tau_inhibitory": tau_inhibitory, "dt": dt, "duration": duration},
         lesion={"scale": scale, "fraction": lesion, "channels": lesion_channel},
         export=export,
@@ -181,7 +181,7 @@ def experiment(
     device: Device = None,
     images: Annotated[int | None, typer.Option(help="Images to measure on; by default 64.")] = None,
     pictures: Pictures = None,
-    keep_border: KeepBorder = False,
+    keep_border: KeepBorder = None,
     crop: Annotated[
         int | None, typer.Option(help="The side of each picture's central square; by default 128.")
     ] = None,
@@ -199,7 +199,7 @@ def experiment(
         schedule={"epochs": epochs, "device": device},
         images=images,
         pictures=pictures,
-        keep_border=keep_border or None,
+        keep_border=keep_border,
         crop=crop,
     )
     finish(run_lateral_experiment(settings, out=common.out, workers=common.workers))

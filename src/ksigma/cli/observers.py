@@ -7,6 +7,8 @@ import typer
 
 from ksigma.cli.options import (
     Common,
+    Decimal,
+    Sheet,
     finish,
     with_common_options,
 )
@@ -36,11 +38,11 @@ def observers(
         Literal["slider", "percentile"] | None,
         typer.Option(help="Which task's answers to use, if the tables hold both."),
     ] = None,
-    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
-    decimal: Annotated[Literal[".", ","] | None, typer.Option(help="The decimal mark.")] = None,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
     simulated: Annotated[
-        bool, typer.Option("--simulated", help="Label the choices as simulated.")
-    ] = False,
+        bool | None, typer.Option("--simulated", help="Label the choices as simulated.")
+    ] = None,
 ) -> None:
     """Relate the thresholds that people chose to σ, L2 and the circuits' θ."""
     from ksigma.studies.observers import ObserverSettings, run_observers
@@ -55,7 +57,7 @@ def observers(
         protocol=protocol,
         sheet=sheet,
         decimal=decimal,
-        simulated=simulated or None,
+        simulated=simulated,
     )
     numbers = "images", "ratio", "correlation", "shuffled", "partial", "partial_low", "partial_high"
     finish(run_observers(settings, out=common.out), ["predictor", *numbers])

@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
 
 import typer
 
 if TYPE_CHECKING:
+    from rich.console import Console
+
     from ksigma.parameters import Parameters
     from ksigma.runner.runs import Run
 
@@ -69,11 +71,38 @@ Code = Annotated[
     ),
 ]
 KeepBorder = Annotated[
-    bool,
+    bool | None,
     typer.Option("--keep-border", help="Count a constant frame or margin as part of the picture."),
 ]
 Variable = Annotated[str | None, typer.Option(help="Which array of a .mat or .npz file.")]
 Column = Annotated[str | None, typer.Option(help="Which column of a table.")]
+
+Sheet = Annotated[str | None, typer.Option(help="Which sheet of a workbook.")]
+Decimal = Annotated[
+    Literal[".", ","] | None, typer.Option(help="The decimal mark, if the file is ambiguous.")
+]
+Header = Annotated[
+    bool | None,
+    typer.Option(
+        "--header/--no-header", help="Whether a table's first row of numbers names its columns."
+    ),
+]
+Linearize = Annotated[bool | None, typer.Option("--linearize", help="Undo the sRGB curve.")]
+Masks = Annotated[bool | None, typer.Option("--masks", help="Save each salient map as a PNG.")]
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Argument(
+        metavar="[INPUT]...",
+        parser=path_not_empty,
+        help="Images or folders; by default the bundled photographs.",
+    ),
+]
+
+
+FrontEnd = Annotated[
+    Literal["energy", "none"] | None,
+    typer.Option(help="By default energy; none if the inputs are maps of responses already."),
+]
 
 _TERMINAL_ROWS = 30
 
@@ -135,17 +164,24 @@ def _given(options: Mapping[str, Any]) -> dict[str, Any]:
     return {name: x for name, x in nested.items() if x is not None and x != [] and x != {}}
 
 
+def plain_console() -> "Console":
+    """A console that prints users' text as it is, and leaves a table wide in a file or a pipe."""
+    from rich.console import Console
+
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 160
+    return console
+
+
 def finish(run: "Run", columns: Sequence[str] = ()) -> None:
     """Print these columns, the summary and the report's path; then set the exit status."""
-    from rich.console import Console
     from rich.table import Table
 
     from ksigma.runner.figures import printable
     from ksigma.runner.report import display, flatten
 
-    console = Console(markup=False, highlight=False, emoji=False)
-    if not console.is_terminal:
-        console.width = 160
+    console = plain_console()
     if columns:
         rows, text = run.rows(), run.manifest["text_columns"]["results"]
         shown = [n for n in columns if any(display(row.get(n)) not in ("", "–") for row in rows)]

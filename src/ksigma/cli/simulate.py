@@ -8,6 +8,8 @@ import typer
 from ksigma.cli.options import (
     Batch,
     KeepBorder,
+    Linearize,
+    Masks,
     Variable,
     finish,
     path_not_empty,
@@ -53,11 +55,13 @@ def simulate(
     scale: Annotated[
         list[float] | None, _stage(help="Enlarge the filters by this factor; repeatable.")
     ] = None,
-    lateral: Annotated[bool, _stage("--lateral", help="Add an association field.")] = False,
+    lateral: Annotated[bool | None, _stage("--lateral", help="Add an association field.")] = None,
     network: Annotated[
         Path | None, _stage(metavar="RUN", help="Use this trained LC-CNN in place of the filters.")
     ] = None,
-    normalize: Annotated[bool, _stage("--normalize", help="Add divisive normalization.")] = False,
+    normalize: Annotated[
+        bool | None, _stage("--normalize", help="Add divisive normalization.")
+    ] = None,
     attend: Annotated[
         tuple[float, float] | None, _stage(metavar="X Y", help="Attend to this column and row.")
     ] = None,
@@ -68,9 +72,9 @@ def simulate(
     pool_width: Annotated[
         float | None, _stage(metavar="PIXELS", help="Take σ locally, over a Gaussian this wide.")
     ] = None,
-    linearize: Annotated[bool, typer.Option("--linearize", help="Undo the sRGB curve.")] = False,
-    keep_border: KeepBorder = False,
-    masks: Annotated[bool, typer.Option("--masks", help="Save each salient map as a PNG.")] = False,
+    linearize: Linearize = None,
+    keep_border: KeepBorder = None,
+    masks: Masks = None,
     pictured: Annotated[
         int | None, typer.Option(help="The most inputs that get figures; by default 3.")
     ] = None,
@@ -87,9 +91,9 @@ def simulate(
         frames=frames,
         duration=duration,
         eye_movements={"duration": eye_movements},
-        linearize=linearize or None,
-        keep_border=keep_border or None,
-        masks=masks or None,
+        linearize=linearize,
+        keep_border=keep_border,
+        masks=masks,
         pictured=pictured,
         variable=variable,
     )
@@ -108,7 +112,9 @@ def simulate(
     finish(run, ["source", "level", "frame", "theta", "theta_formula", "iou", "status"])
 
 
-def _changed(model: "V1", changes: dict[str, dict[str, Any]], wanted: dict[str, bool]) -> "V1":
+def _changed(
+    model: "V1", changes: dict[str, dict[str, Any]], wanted: dict[str, bool | None]
+) -> "V1":
     """The model with the options laid over it. A stage that it lacks is put in its usual place."""
     stages: list[Any] = list(model.stages)
     names = [stage.name for stage in stages]

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -10,13 +10,15 @@ from ksigma.cli.options import (
     Batch,
     Code,
     Column,
+    FrontEnd,
+    Inputs,
     Jobs,
     KeepBorder,
     Out,
     Scheduler,
     Variable,
     finish,
-    path_not_empty,
+    plain_console,
     settings_from,
     with_common_options,
 )
@@ -32,18 +34,6 @@ _COLOURS = {
 }
 
 
-Inputs = Annotated[
-    list[Path] | None,
-    typer.Argument(
-        metavar="[INPUT]...",
-        parser=path_not_empty,
-        help="Images or folders; by default the bundled photographs.",
-    ),
-]
-FrontEnd = Annotated[
-    Literal["energy", "none"] | None,
-    typer.Option(help="By default energy; none if the inputs are maps of responses already."),
-]
 Hypotheses = Annotated[
     Path | None, typer.Option(metavar="FILE.py", help="Run this file, and test its hypotheses too.")
 ]
@@ -57,10 +47,12 @@ def study(
         list[str] | None,
         typer.Option(metavar="NAME", help="Test just this hypothesis; repeatable."),
     ] = None,
-    everything: Annotated[bool, typer.Option("--all", help="Test the slow claims too.")] = False,
+    everything: Annotated[
+        bool | None, typer.Option("--all", help="Test the slow claims too.")
+    ] = None,
     hypotheses: Hypotheses = None,
     front_end: FrontEnd = None,
-    keep_border: KeepBorder = False,
+    keep_border: KeepBorder = None,
     people: Annotated[
         list[Path] | None,
         typer.Option(
@@ -91,9 +83,9 @@ def study(
         StudySettings,
         inputs=inputs,
         only=only,
-        slow=everything or None,
+        slow=everything,
         front_end=front_end,
-        keep_border=keep_border or None,
+        keep_border=keep_border,
         people={"tables": people},
         recordings=recording,
         lateral={"runs": trained, "seeds": networks},
@@ -111,16 +103,13 @@ def study(
 
 def _print_verdicts(run: "Run") -> None:
     """Every claim, however many there are; then what to do about the open ones."""
-    from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
     from ksigma.runner.figures import printable
     from ksigma.runner.report import display
 
-    console, rows = Console(markup=False, highlight=False, emoji=False), run.rows()
-    if not console.is_terminal:
-        console.width = 160
+    console, rows = plain_console(), run.rows()
     columns = "estimate", "ci_low", "ci_high", "rule"
     table = Table("hypothesis", "verdict", *columns, box=None, pad_edge=False)
     for row in rows:

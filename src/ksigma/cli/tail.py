@@ -8,7 +8,10 @@ import typer
 from ksigma.cli.options import (
     Column,
     Common,
+    Decimal,
+    Header,
     KeepBorder,
+    Sheet,
     Variable,
     finish,
     with_common_options,
@@ -45,17 +48,10 @@ def tail(
         typer.Option(help="By default, V1 energy for a picture and none for an array."),
     ] = None,
     variable: Variable = None,
-    sheet: Annotated[str | None, typer.Option(help="Which sheet of a workbook.")] = None,
-    decimal: Annotated[
-        Literal[".", ","] | None, typer.Option(help="The decimal mark, if the file is ambiguous.")
-    ] = None,
-    header: Annotated[
-        bool | None,
-        typer.Option(
-            "--header/--no-header", help="Whether a table's first row of numbers names its columns."
-        ),
-    ] = None,
-    keep_border: KeepBorder = False,
+    sheet: Sheet = None,
+    decimal: Decimal = None,
+    header: Header = None,
+    keep_border: KeepBorder = None,
 ) -> None:
     """Test whether a tail is heavy, and whether it is a power law."""
     from ksigma.studies import TailSettings, run_tail
@@ -75,6 +71,6 @@ def tail(
         sheet=sheet,
         decimal=decimal,
         header=header,
-        keep_border=keep_border or None,
+        keep_border=keep_border,
     )
     finish(run_tail(settings, out=common.out))

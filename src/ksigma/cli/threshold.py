@@ -8,7 +8,10 @@ import typer
 from ksigma.cli.options import (
     Batch,
     Column,
+    Header,
     KeepBorder,
+    Linearize,
+    Masks,
     Variable,
     finish,
     with_common_options,
@@ -48,26 +51,23 @@ def threshold(
         Literal["sum", "vector", "amplitude"] | None,
         typer.Option(help="How orientations combine; by default sum."),
     ] = None,
-    linearize: Annotated[bool, typer.Option("--linearize", help="Undo the sRGB curve.")] = False,
-    keep_border: KeepBorder = False,
+    linearize: Linearize = None,
+    keep_border: KeepBorder = None,
     sequence: Annotated[
-        bool, typer.Option("--sequence", help="Also show the inputs in turn, to watch θ adapt.")
-    ] = False,
-    masks: Annotated[bool, typer.Option("--masks", help="Save each salient map as a PNG.")] = False,
+        bool | None,
+        typer.Option("--sequence", help="Also show the inputs in turn, to watch θ adapt."),
+    ] = None,
+    masks: Masks = None,
     blind: Annotated[
-        bool, typer.Option("--blind", help="Write blind.html, to collect people's thresholds.")
-    ] = False,
+        bool | None,
+        typer.Option("--blind", help="Write blind.html, to collect people's thresholds."),
+    ] = None,
     pictured: Annotated[
         int | None, typer.Option(help="The most images that get a figure; by default 12.")
     ] = None,
     variable: Variable = None,
     column: Column = None,
-    header: Annotated[
-        bool | None,
-        typer.Option(
-            "--header/--no-header", help="Whether a table's first row of numbers names its columns."
-        ),
-    ] = None,
+    header: Header = None,
 ) -> None:
     """Analytic and circuit saliency thresholds of images."""
     from ksigma.studies import ThresholdSettings, run_threshold
@@ -80,11 +80,11 @@ def threshold(
         deviation=deviation,
         front_end=front_end,
         filters={"pooling": pooling},
-        linearize=linearize or None,
-        keep_border=keep_border or None,
-        sequence=sequence or None,
-        masks=masks or None,
-        blind=blind or None,
+        linearize=linearize,
+        keep_border=keep_border,
+        sequence=sequence,
+        masks=masks,
+        blind=blind,
         pictured=pictured,
         variable=variable,
         column=column,

@@ -21,6 +21,7 @@ from ksigma.io.dataset_files import read_cifar_batch, read_idx, unpack
 from ksigma.io.images import luminance
 from ksigma.io.sources import Source, find_images, is_litter
 from ksigma.parameters import Count, InputPath, Parameters
+from ksigma.signals import channels_first
 
 MAX_DATASET_VALUES = 400_000_000
 """A data set is held in memory; reading one this large takes about 4 GB."""
@@ -316,7 +317,7 @@ def _class_images(part: Path, classes: Sequence[str]) -> list[tuple[Source, int]
 def read_planes(source: Source, colour: bool) -> Floats:
     """A picture as [colour, row, column]: red, green and blue, or luminance alone."""
     try:
-        return np.moveaxis(source.read_colour(), 2, 0) if colour else source.read()[None]
+        return channels_first(source.picture(colour=colour, keep_border=True).whole)
     except InputError as error:  # the name alone is not enough: classes number their files alike
         folder = source.label.removesuffix(source.path.name)
         raise InputError(f"in {folder}: {error}" if folder else str(error)) from None

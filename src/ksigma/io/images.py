@@ -22,6 +22,7 @@ from ksigma.io.image_files import VAN_HATEREN, Frames, Pixels, open_frames
 from ksigma.io.regions import Region
 from ksigma.io.stored import reading
 from ksigma.io.transparency import flatten
+from ksigma.signals import channels_first
 
 _LARGE = 4_000_000
 
@@ -79,8 +80,7 @@ def read_picture(
     """
     pixels = _one_frame(Path(path), variable, frame, limit)
     whole, visible = as_shown(Path(path), pixels, linearize, colour)
-    grey = luminance(whole) if colour else whole
-    return Picture(whole, Region.of(grey, visible, keep_border=keep_border))
+    return Picture(whole, Region.of(grey(whole), visible, keep_border=keep_border))
 
 
 def read_image(
@@ -192,11 +192,6 @@ def open_stack(path: str | Path, *, variable: str | None = None) -> Stack:
         return Stack(Path(path), variable, frames.count, (rows, columns))
 
 
-def count_frames(path: Path, variable: str | None = None) -> int:
-    """How many pictures a file holds, from its header."""
-    return open_stack(path, variable=variable).count
-
-
 def read_samples(path: Path, limit: Limit | None = None) -> Floats:
     """The numbers that a picture stores, unscaled, and NaN where it is transparent.
 
@@ -228,7 +223,12 @@ def _responses(path: Path, pixels: Pixels) -> NDArray[Any]:
                 f"{path.name} has a palette that is neither grey nor a colour scale, so either "
                 "its numbers or its colours may be the responses; save those as a grey picture"
             )
-    return pixels.samples if pixels.samples.ndim == 2 else luminance(pixels.samples)
+    return grey(pixels.samples)
+
+
+def grey(picture: NDArray[Any]) -> NDArray[Any]:
+    """A grey picture as it is, or the `luminance` of a colour one."""
+    return picture if picture.ndim == 2 else luminance(picture)
 
 
 def luminance(samples: NDArray[Any], white: float = 1.0) -> Floats:
@@ -312,7 +312,7 @@ def _decode(path: Path, frames: Frames, index: int, limit: Limit | None = None) 
         )
         pixels = replace(pixels, samples=shown)
     if pixels.samples.dtype.kind not in "biu" or not pixels.samples.size:
-        for channel in np.moveaxis(np.atleast_3d(pixels.samples), 2, 0):
+        for channel in channels_first(pixels.samples):
             finite_array(channel, path.name)
     return pixels
 

@@ -19,7 +19,7 @@ from ksigma.io.images import Stack, as_shown, open_stack
 from ksigma.io.regions import Region
 from ksigma.io.sources import is_litter
 from ksigma.parameters import check_positive
-from ksigma.signals import COLOUR, LUMINANCE, PICTURE_TIME, Signal
+from ksigma.signals import COLOUR, LUMINANCE, PICTURE_TIME, Signal, channels_first
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".gif")
 
@@ -103,11 +103,7 @@ def frame_files(folder: Path) -> list[Path]:
 
 def _stack_frames(stacks: Sequence[Stack], colour: bool, linearize: bool) -> Iterator[Floats]:
     for stack in stacks:
-        yield from map(_channels_first, stack.frames(linearize=linearize, colour=colour))
-
-
-def _channels_first(picture: Floats) -> Floats:
-    return picture[None] if picture.ndim == 2 else np.moveaxis(picture, -1, 0)
+        yield from map(channels_first, stack.frames(linearize=linearize, colour=colour))
 
 
 @contextmanager
@@ -159,7 +155,7 @@ def _video_frames(path: Path, repeats: Ints, colour: bool, linearize: bool) -> I
             if rgb.shape != (size := size or rgb.shape):
                 raise InputError(f"the frames of {path.name} differ in size")
             picture, _ = as_shown(path, Pixels(rgb, np.iinfo(rgb.dtype).max), linearize, colour)
-            yield from repeat(_channels_first(picture), count)
+            yield from repeat(channels_first(picture), count)
 
 
 def _upright_rgb(frame: Any, reformatter: Any = None) -> NDArray[Any]:

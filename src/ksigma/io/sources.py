@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ksigma.arrays import Floats
 from ksigma.errors import InputError
-from ksigma.io.images import IMAGE_SUFFIXES, Limit, Picture, count_frames, read_colour, read_picture
+from ksigma.io.images import IMAGE_SUFFIXES, Limit, Picture, open_stack, read_colour, read_picture
 
 # The scenes and textures that ship inside scikit-image; its other data need a download.
 _BUNDLED = (
@@ -172,7 +172,7 @@ def find_images(inputs: Iterable[str | Path] = (), *, variable: str | None = Non
     sources = []
     for path, label in files.items():
         try:
-            count = count_frames(path, variable)
+            count = open_stack(path, variable=variable).count
         except InputError:
             count = 1  # reading it will give the reason
         if count <= 1:

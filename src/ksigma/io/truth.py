@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ksigma.arrays import Mask
 from ksigma.errors import InputError
-from ksigma.io.images import IMAGE_SUFFIXES, luminance, open_stack
+from ksigma.io.images import IMAGE_SUFFIXES, grey, open_stack
 from ksigma.io.sources import Source, find_files
 from ksigma.io.stored import reading
 
@@ -108,7 +108,7 @@ def _read(path: Path) -> list[NDArray[Any]]:
         return people
     masks = []
     for pixels in open_stack(path).pixels():
-        levels = pixels.samples if pixels.samples.ndim == 2 else luminance(pixels.samples)
+        levels = grey(pixels.samples)
         # A drawing program's layer may be one colour throughout, with the lines in its opacity.
         masks.append(levels if pixels.opacity is None or levels.any() else pixels.opacity)
     return masks

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from ksigma.arrays import Floats
 from ksigma.runner.figure_data import FigureData, figure_data
@@ -136,3 +136,12 @@ def shrink(picture: ArrayLike, longest: int = 400) -> Floats:
     image = Image.fromarray(np.asarray(picture, dtype=np.float32))
     image.thumbnail((longest, longest), Image.Resampling.BOX, reducing_gap=None)
     return np.asarray(image)
+
+
+def encoded(pixels: NDArray[Any], form: Literal["png", "jpeg"], **options: Any) -> bytes:
+    """A mask or an 8-bit picture as the contents of a file."""
+    from PIL import Image
+
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, form, **options)
+    return file.getvalue()

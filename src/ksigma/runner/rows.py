@@ -24,7 +24,7 @@ def column(rows: Rows, name: str) -> Floats:
 def known_values(rows: Rows, name: str) -> Floats:
     """A column's finite numbers alone."""
     values = column(rows, name)
-    return values[np.isfinite(values)]
+    return np.asarray(values[np.isfinite(values)])
 
 
 def median_of(rows: Rows, name: str) -> float | None:
