@@ -20,6 +20,7 @@ from ksigma.analysis.saliency.threshold import DEFAULT_K, Saliency, saliency_thr
 from ksigma.analysis.tails.heaviness import skewness_and_kurtosis, tail_index
 from ksigma.arrays import Floats, finite_array
 from ksigma.errors import InputError, NoResultError
+from ksigma.io.regions import counted
 from ksigma.results import Result
 
 FEWEST_RESPONSES = 20
@@ -91,7 +92,7 @@ def sparseness(responses: ArrayLike, axis: int | None = None) -> Floats:
     >>> sparseness([[1, 0], [1, 0], [1, 6]], axis=0).tolist()
     [0.0, 1.0]
     """
-    values = _responses(responses)
+    values = _responses(counted(responses) if axis is None else responses)
     count = values.size if axis is None else values.shape[axis]
     if count < 2:
         raise InputError("sparseness needs at least two responses")
@@ -153,7 +154,7 @@ def response_shape(responses: ArrayLike, *, k: float = DEFAULT_K) -> ResponseSha
     >>> round(response_shape(scale_units(rates)).sparseness, 2)
     0.5
     """
-    values = _responses(responses)
+    values = _responses(counted(responses))
     saliency = saliency_threshold(values, k=k)
     kurtosis = None
     with suppress(InputError):

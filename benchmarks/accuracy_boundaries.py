@@ -13,9 +13,9 @@ from harness import reference_data
 from tune_contours import HELD_OUT, TUNING, fit_weights, photographs, worth
 
 from ksigma.analysis.boundaries.scores import BoundaryScores, match_boundaries
-from ksigma.circuits.frontends.contour_edges import Channels, EdgeCells, edge_response, thin_edges
+from ksigma.circuits.frontends.contour_edges import EdgeCells, Planes, edge_response, thin_edges
 from ksigma.circuits.frontends.contours import ContourModel, find_contours
-from ksigma.studies.boundaries import BoundarySettings, run_boundaries
+from ksigma.studies.boundaries.run import BoundarySettings, run_boundaries
 
 SCALE_CUES = ("sharp", "blurred", "luminance_corner", "colour_corner", "region", "wide_region")
 SURROUND_CUES = ("parallel_surround", "crossed_surround", "busier_flank", "quieter_flank")
@@ -59,7 +59,7 @@ def score_model(model):
 
 
 def edges_alone(image):
-    return edge_response(Channels.of(image, EdgeCells().colour), EdgeCells())
+    return edge_response(Planes.of(image, EdgeCells().colour), EdgeCells())
 
 
 def thinned_edges(image):

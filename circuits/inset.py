@@ -36,11 +36,10 @@ class Inset:
         self.region = region = unmask(PartlyCounted(signal.counted, ~signal.counted))[0]  # type: ignore[no-untyped-call]
         self.signal = replace(signal.map(region.crop), counted=None)
         self.stages = tuple(_shifted(stage, region) for stage in stages)
-        *before, last = self.stages
-        if region.counted is not None and isinstance(last, ThresholdStage):
+        if region.counted is not None and stages and isinstance(last := stages[-1], ThresholdStage):
             if last.pool_width:
                 raise InputError("local pools need a picture with no transparent pixels inside it")
-            self.stages = (*before, _Visible(region=region), last)
+            self.stages = (*self.stages[:-1], _Visible(region=region), last)
 
     def expand(self, reading: Reading) -> Reading:
         """The reading in the whole picture's shape. What was left out is never salient."""

@@ -6,6 +6,7 @@ stimulus → EnergyStage → LateralStage → AttentionStage → ThresholdStage 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -24,6 +25,7 @@ from ksigma.circuits.stage import LEVELS, Level, Stage
 from ksigma.circuits.threshold.stage import ThresholdStage
 from ksigma.errors import InputError, NoResultError, ParameterError
 from ksigma.io.images import luminance
+from ksigma.io.regions import unmask_picture
 from ksigma.parameters import Parameters, Positive
 from ksigma.signals import COLOUR, LUMINANCE, Channels, Frame, Signal
 
@@ -235,11 +237,16 @@ class V1(Parameters):
             signal = self._signal(Signal.of(np.moveaxis(pixels, -1, 0)[None], channels=COLOUR))
         else:
             signal = self._signal(finite_array(pixels, "a grey picture", ndim=2))
-        frame = Frame(next(iter(signal)), signal.channels, signal.step)
-        for stage in self.stages[: -1 if self.threshold else None]:
+        region = unmask_picture(picture)[0]
+        signal = replace(signal, counted=None if region.is_whole else region.mask())
+        inset = Inset(self.stages[: -1 if self.threshold else None], signal)
+        frame = Frame(next(iter(inset.signal)), signal.channels, signal.step)
+        for stage in inset.stages:
             frame = frame.then(stage.formula)
         finite_array(frame.values, "the model's response")
-        return frame
+        if frame.values.shape[1:] != inset.signal.shape[1:]:  # a user's stage has changed the size
+            return frame
+        return replace(frame, values=region.masked(frame.values))
 
     def check(self, frame: Frame) -> None:
         """Raise an error that names the first stage that does not fit what `frame` gives it.

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from pydantic import Field, model_validator
 
 from ksigma.arrays import Floats, finite_array
+from ksigma.io.regions import unmask
 from ksigma.parameters import Parameters
 
 Width = Annotated[float, Field(gt=0, le=100)]
@@ -40,11 +41,12 @@ class DifferenceOfGaussians(Parameters):
         """Filter the last two axes, with the edges mirrored (``d c b a | a b c d``)."""
         from scipy.ndimage import correlate1d
 
-        pixels = finite_array(images, "images")
+        region, inside = unmask(images)
+        pixels = finite_array(inside, "images")
         centre, surround = (
             correlate1d(correlate1d(pixels, taps, axis=-1), taps, axis=-2) for taps in self.taps()
         )
-        return np.asarray(centre - surround)
+        return region.masked(centre - surround)
 
 
 def gaussian_taps(width: float, radius: int) -> Floats:

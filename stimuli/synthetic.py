@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ksigma.arrays import Floats, Rng, finite_array
+from ksigma.io.regions import unmask
 from ksigma.parameters import check_positive
 
 
@@ -83,8 +84,9 @@ def phase_scramble(image: ArrayLike, *, rng: Rng = None) -> Floats:
     numpy.ndarray
         A picture of the same shape, with no edges.
     """
-    pixels = finite_array(image, "image", ndim=2)
+    region, inside = unmask(image)
+    pixels = finite_array(inside, "image", ndim=2)
     # The phases of real noise have the symmetry that keeps the result real.
     phases = np.angle(np.fft.rfft2(np.random.default_rng(rng).normal(size=pixels.shape)))
     phases[0, 0] = 0
-    return np.fft.irfft2(np.fft.rfft2(pixels) * np.exp(1j * phases), s=pixels.shape)
+    return region.masked(np.fft.irfft2(np.fft.rfft2(pixels) * np.exp(1j * phases), s=pixels.shape))

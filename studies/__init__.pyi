@@ -17,8 +17,8 @@ from .attention.run import AttentionRunSettings as AttentionRunSettings
 from .attention.run import run_attention as run_attention
 from .attention.table import AttentionFitSettings as AttentionFitSettings
 from .attention.table import TableSettings as TableSettings
-from .boundaries import BoundarySettings as BoundarySettings
-from .boundaries import run_boundaries as run_boundaries
+from .boundaries.run import BoundarySettings as BoundarySettings
+from .boundaries.run import run_boundaries as run_boundaries
 from .commands import Run as Run
 from .commands import load_code as load_code
 from .commands import open_run as open_run
@@ -44,8 +44,8 @@ from .lateral.measures import Measures as Measures
 from .lateral.measures import measure_activity as measure_activity
 from .lateral.training import LateralTrainSettings as LateralTrainSettings
 from .lateral.training import run_lateral_train as run_lateral_train
-from .observers import ObserverSettings as ObserverSettings
-from .observers import run_observers as run_observers
+from .observers.run import ObserverSettings as ObserverSettings
+from .observers.run import run_observers as run_observers
 from .replicate.data import download_data as download_data
 from .replicate.run import run_replicate as run_replicate
 from .replicate.settings import ReplicateSettings as ReplicateSettings
@@ -53,8 +53,8 @@ from .simulate.run import run_simulate as run_simulate
 from .simulate.settings import SimulateSettings as SimulateSettings
 from .spikes.run import run_spikes as run_spikes
 from .spikes.settings import SpikesSettings as SpikesSettings
-from .sweep import SweepSettings as SweepSettings
-from .sweep import run_sweep as run_sweep
+from .sweep.run import SweepSettings as SweepSettings
+from .sweep.run import run_sweep as run_sweep
 from .tail import TailSettings as TailSettings
 from .tail import run_tail as run_tail
 from .threshold.run import run_threshold as run_threshold

@@ -16,10 +16,10 @@ from ksigma.arrays import Floats, Rng
 from ksigma.circuits.frontends.energy import Filters, orientation_energy
 from ksigma.circuits.model import V1
 from ksigma.errors import InputError, NoResultError, ParameterError
-from ksigma.io.images import IMAGE_SUFFIXES, Picture
+from ksigma.io.images import IMAGE_SUFFIXES, Limit, Picture
 from ksigma.io.regions import Region
 from ksigma.io.sources import Source, find_files, find_images
-from ksigma.io.values import TABLE_SUFFIXES, Selection, read_values
+from ksigma.io.values import TABLE_SUFFIXES, Selection, read_responses
 from ksigma.parameters import InputPath, Positive, Seed
 from ksigma.runner.rows import Row
 
@@ -83,6 +83,15 @@ class ResponseSettings(Selection):
         """Whether the responses are the orientation energy of `filters`."""
         return self.takes_pictures and self.model is None
 
+    @property
+    def _in_colour(self) -> bool:
+        return bool(self.model and self.model.takes_colour)
+
+    @property
+    def _limit(self) -> Limit | None:
+        """Past this, an input is refused unread."""
+        return None
+
     def sources(self) -> list[Source]:
         """Find the inputs.
 
@@ -112,9 +121,13 @@ class ResponseSettings(Selection):
             The picture, in colour if the model takes that; or the ready responses as stored.
         """
         if not self.takes_pictures:
-            return as_picture(read_values(source.path, self)[0])
-        colour = bool(self.model and self.model.takes_colour)
-        return source.picture(linearize=self.linearize, colour=colour, keep_border=self.keep_border)
+            return Picture(*read_responses(source.path, self, limit=self._limit))
+        return source.picture(
+            linearize=self.linearize,
+            colour=self._in_colour,
+            keep_border=self.keep_border,
+            limit=self._limit,
+        )
 
     def respond(self, picture: Picture) -> Floats:
         """Apply the front end.

@@ -19,6 +19,7 @@ from ksigma.analysis.boundaries.scores import Matches, rates, resample_sums
 from ksigma.analysis.saliency.threshold import DEFAULT_K, saliency_threshold
 from ksigma.arrays import Floats, Rng, finite_array
 from ksigma.errors import InputError, NoResultError
+from ksigma.io.regions import counted
 from ksigma.results import Result, axes_or_new
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ class Levels:
         """
         from skimage.filters import threshold_otsu
 
-        values = finite_array(responses, "responses").ravel()
+        values = finite_array(counted(responses), "responses").ravel()
         try:
             found = saliency_threshold(values)
         except NoResultError:

@@ -31,6 +31,7 @@ from ksigma.circuits.attention.surround import (
     pool_surround,
 )
 from ksigma.errors import ParameterError
+from ksigma.io.regions import unmask
 from ksigma.parameters import Positive
 
 
@@ -86,19 +87,19 @@ def normalize_energy(
     Stages
         ``response.sum(axis=0)`` is a map that the threshold circuits take.
     """
-    model = model or ImageNormalization()
-    drive = non_negative(energy, "energy", ndim=3)
-    mean = drive.mean(dtype=np.float64)
+    model, (region, inside) = model or ImageNormalization(), unmask(energy)
+    drive = non_negative(inside, "energy", ndim=3)
+    mean = region.select(drive).mean(dtype=np.float64)
+    if np.shape(attention)[-2:] == region.shape:
+        attention = region.crop(np.asarray(attention))
     if model.adapt and mean > 0:
         drive = drive / drive.dtype.type(mean)
     if model.semi_saturation < 1e-30 or model.exponent > 4:  # past the range of float32
         drive = drive.astype(np.float64)
-    return stages_from_drive(
-        drive,
-        attention,
-        model,
-        lambda values: pool_surround(values, model.suppression, orientations),
+    stages = stages_from_drive(
+        drive, attention, model, lambda x: pool_surround(x, model.suppression, orientations)
     )
+    return Stages(*map(region.masked, vars(stages).values()))
 
 
 def image_attention(fields: Sequence[ImageAttention], shape: tuple[int, ...]) -> Floats:

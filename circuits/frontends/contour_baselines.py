@@ -9,6 +9,7 @@ from pydantic import Field
 from ksigma.arrays import Floats, check_size, finite_array
 from ksigma.circuits.frontends.contour_edges import Width, check_pixels, ridges
 from ksigma.circuits.frontends.energy import Filters, orientation_channels, orientation_energy
+from ksigma.io.regions import unmask
 from ksigma.parameters import Parameters
 
 
@@ -51,21 +52,21 @@ def canny_contours(image: ArrayLike, canny: Canny | None = None) -> Floats:
     from skimage import feature, morphology
 
     check_pixels(np.shape(image))
-    canny = canny or Canny()
-    grey = finite_array(image, "the image", ndim=2)
+    canny, (region, inside) = canny or Canny(), unmask(image)
+    grey = finite_array(inside, "the image", ndim=2)
     smooth = ndimage.gaussian_filter(grey, canny.sigma)
     gradient = np.hypot(ndimage.sobel(smooth, 0), ndimage.sobel(smooth, 1))
     edges = gradient * feature.canny(grey, canny.sigma, 0, 0, mode="reflect")
     strength: Floats = morphology.reconstruction(edges, edges / canny.low)
-    return strength / (edges.max() or 1)
+    return region.masked(strength / (edges.max() or 1))
 
 
 def energy_contours(image: ArrayLike, filters: Filters | None = None) -> tuple[Floats, Floats]:
     """The orientation energy, and the same kept only on its ridges."""
-    filters = filters or Filters()
+    filters, (region, inside) = filters or Filters(), unmask(image)
     check_pixels(np.shape(image))
     check_size(np.size(image) * filters.orientations, "the image's energy by orientation")
-    energy = orientation_energy(image, filters)
+    energy = orientation_energy(inside, filters)
     doubled = np.exp(2j * np.radians(filters.angles))
-    normal = np.angle(np.tensordot(doubled, orientation_channels(image, filters), axes=1)) / 2
-    return energy, energy * ridges(energy, normal)
+    normal = np.angle(np.tensordot(doubled, orientation_channels(inside, filters), axes=1)) / 2
+    return region.masked(energy), region.masked(energy * ridges(energy, normal))

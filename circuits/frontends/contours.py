@@ -28,6 +28,7 @@ from ksigma.circuits.frontends.contour_edges import (
     thin_edges,
 )
 from ksigma.circuits.frontends.contour_facilitation import ContourLinks
+from ksigma.io.regions import unmask_picture
 from ksigma.parameters import NonNegative, Parameters, Positive
 from ksigma.results import Result, axes_or_new
 
@@ -138,7 +139,8 @@ class Contours(Result):
     @property
     def salient(self) -> Mask:
         """Where R reaches θ; nowhere in a blank image."""
-        return (self.response >= np.float64(self.theta)) & (self.response > 0)
+        response = np.asarray(self.response)
+        return (response >= np.float64(self.theta)) & (response > 0)
 
     def as_row(self) -> dict[str, object]:
         """σ, θ and the number of salient pixels."""
@@ -169,7 +171,8 @@ def find_contours(image: ArrayLike, model: ContourModel | None = None) -> Contou
     Parameters
     ----------
     image
-        Grey [y, x] or colour [y, x, RGB] values, in any unit but not negative.
+        Grey [y, x] or colour [y, x, RGB] values, in any unit but not negative. Pixels that
+        `read_image` or `read_colour` has masked are left out.
     model
         The model's settings. The defaults suit photographs about 500 pixels across.
 
@@ -186,14 +189,14 @@ def find_contours(image: ArrayLike, model: ContourModel | None = None) -> Contou
     >>> round(float(radius[contours.salient].mean()))
     30
     """
-    model = model or ContourModel()
-    units, cues, lateral = _context(image, model)
+    model, (region, inside) = model or ContourModel(), unmask_picture(image)
+    units, cues, lateral = _context(inside, model)
     drive = sum(getattr(model.weights, name) * cue for name, cue in cues.items())
     mean, log_length = _facilitate(lateral, [np.asarray(drive)], model)
     total = model.weights.bias + mean + model.weights.length * log_length
     response = units.draw((1 + np.tanh(total / 2)) / 2)  # the logistic, without overflow
-    sigma = root_mean_square(response)
-    return Contours(response, sigma, model.k * sigma)
+    sigma = root_mean_square(region.select(response))
+    return Contours(region.masked(response), sigma, model.k * sigma)
 
 
 def contour_features(image: ArrayLike, model: ContourModel) -> tuple[Units, dict[str, Floats]]:

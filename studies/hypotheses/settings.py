@@ -9,8 +9,8 @@ from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.circuits.threshold.spiking import SpikingCircuit
 from ksigma.io.config import merge
 from ksigma.parameters import InputPath
-from ksigma.studies.choices import ChoiceTables
 from ksigma.studies.lateral.experiment import LateralExperimentSettings
+from ksigma.studies.observers.choices import ChoiceTables
 from ksigma.studies.responses import ResponseSettings
 
 # The study reads only the shape of the activity, without the prefilter that fakes a tail.

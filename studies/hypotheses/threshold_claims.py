@@ -17,10 +17,10 @@ from ksigma.analysis.saliency.published import choose_at_random, given_sigma, pu
 from ksigma.arrays import Floats
 from ksigma.errors import NoResultError
 from ksigma.runner.figures import GREY
-from ksigma.studies.choices import read_choices
 from ksigma.studies.hypotheses.data import Columns, StudyData
 from ksigma.studies.hypotheses.hypothesis import Evidence, hypothesis
 from ksigma.studies.hypotheses.image_claims import ALVAREZ, STRICTER, departure, image_controls
+from ksigma.studies.observers.choices import read_choices
 from ksigma.studies.responses import OFFERED
 
 if TYPE_CHECKING:

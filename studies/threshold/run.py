@@ -17,9 +17,14 @@ from ksigma.runner.report import Section
 from ksigma.runner.rows import column
 from ksigma.runner.runs import Run, RunWriter, start_run
 from ksigma.runner.storage import write_whole
-from ksigma.studies.explorer import MAX_BLIND_IMAGES, blind_page, blind_section, explorer_section
 from ksigma.studies.threshold.adaptation import MAX_FRAMES, adaptation
 from ksigma.studies.threshold.batch import measure_batch
+from ksigma.studies.threshold.explorer import (
+    MAX_BLIND_IMAGES,
+    blind_page,
+    blind_section,
+    explorer_section,
+)
 from ksigma.studies.threshold.measure import Item
 from ksigma.studies.threshold.overview import opening, overview, summarize
 from ksigma.studies.threshold.portrait import Portrait, blind_view

@@ -14,9 +14,7 @@ from ksigma.circuits.threshold.cortical import CorticalCircuit
 from ksigma.circuits.threshold.feedforward import FeedforwardCircuit
 from ksigma.circuits.threshold.rate import RateCircuit
 from ksigma.circuits.threshold.spiking import SpikingCircuit
-from ksigma.io.images import Picture
-from ksigma.io.sources import Source
-from ksigma.io.values import read_responses
+from ksigma.io.images import Limit, Picture
 from ksigma.parameters import Positive
 from ksigma.studies.responses import ResponseSettings
 
@@ -120,18 +118,15 @@ class ThresholdSettings(ResponseSettings):
         default = self.contour.k if self.front_end == "contour" else DEFAULT_K
         return self.replace(k=self.k or default)
 
-    def read(self, source: Source) -> Picture:
-        """As in `ResponseSettings`, but an input too large for a circuit is refused unread."""
-        limit = (MAX_CELLS, "a σ circuit") if self.circuit_names else None
-        if not self.takes_pictures:
-            return Picture(*read_responses(source.path, self, limit=limit))
-        contour = self.front_end == "contour"
-        return source.picture(
-            linearize=self.linearize,
-            colour=self.model.takes_colour if self.model else contour,
-            keep_border=self.keep_border,
-            limit=(MAX_PIXELS, "the contour model") if contour else limit,
-        )
+    @property
+    def _in_colour(self) -> bool:
+        return self.front_end == "contour" or super()._in_colour
+
+    @property
+    def _limit(self) -> Limit | None:
+        if self.front_end == "contour":
+            return MAX_PIXELS, "the contour model"
+        return (MAX_CELLS, "a σ circuit") if self.circuit_names else None
 
     def respond(self, picture: Picture) -> Floats:
         """As in `ResponseSettings`, with the contour model and `rescale` besides."""

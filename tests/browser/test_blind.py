@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 from selenium.webdriver import ActionChains, Keys
 
-from ksigma.studies.explorer import blind_page, trial_view
-from ksigma.studies.observers import ObserverSettings, run_observers
+from ksigma.studies.observers.run import ObserverSettings, run_observers
+from ksigma.studies.threshold.explorer import blind_page, trial_view
 from ksigma.studies.threshold.run import run_threshold
 from ksigma.studies.threshold.settings import ThresholdSettings
 

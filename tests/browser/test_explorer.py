@@ -12,7 +12,7 @@ from ksigma.analysis.saliency.threshold import saliency_threshold
 from ksigma.parameters import Parameters
 from ksigma.runner.report import Section
 from ksigma.runner.runs import start_run
-from ksigma.studies.explorer import explorer_section, explorer_view
+from ksigma.studies.threshold.explorer import explorer_section, explorer_view
 
 
 @pytest.fixture(scope="module")

@@ -6,13 +6,13 @@ from skimage import feature
 from ksigma.analysis.boundaries.scores import match_boundaries, score_boundaries
 from ksigma.circuits.frontends.contour_baselines import Canny, canny_contours, energy_contours
 from ksigma.circuits.frontends.contour_edges import (
-    Channels,
     EdgeCells,
+    Planes,
     Units,
     edge_response,
     odd_cells,
 )
-from ksigma.circuits.frontends.contour_facilitation import AssociationField
+from ksigma.circuits.frontends.contour_facilitation import ContourLinks
 from ksigma.circuits.frontends.contours import ContourModel, contour_features, find_contours
 from ksigma.errors import InputError
 from ksigma.io.images import read_colour, read_image
@@ -53,7 +53,7 @@ def test_odd_cells_are_gaussian_derivatives():
 def test_the_preferred_angle_is_across_the_edge(degrees):
     angle = np.radians(degrees)
     image = 2 + np.tanh((X - 80) * np.cos(angle) + (Y - 60) * np.sin(angle))
-    normal = edge_response(Channels.of(image, 2), EdgeCells())[1][60, 80]
+    normal = edge_response(Planes.of(image, 2), EdgeCells())[1][60, 80]
     assert abs(np.sin(normal - angle)) < 0.03
 
 
@@ -62,7 +62,7 @@ def test_texture_around_an_edge_suppresses_it():
         image = np.clip(0.4 + 0.2 * (X >= 80) + clutter * NOISE * (abs(X - 80) > 5), 0, 1)
         image[0, 0] = 1
         cells = EdgeCells(surround=surround, texture=0)
-        return edge_response(Channels.of(image, 2), cells)[0][:, 80].mean()
+        return edge_response(Planes.of(image, 2), cells)[0][:, 80].mean()
 
     assert response(0.15, 8) < 0.85 * response(0, 8)
     assert response(0.15, 0) == pytest.approx(response(0, 0), rel=0.03)
@@ -70,14 +70,14 @@ def test_texture_around_an_edge_suppresses_it():
 
 def test_facilitation_on_a_straight_line_is_a_geometric_series():
     x = np.arange(301)
-    total = AssociationField(units_at(0 * x + 5, x, np.pi / 2)).gather(np.ones(301), 40, 1)
+    total = ContourLinks(units_at(0 * x + 5, x, np.pi / 2)).gather(np.ones(301), 40, 1)
     w = np.exp(-1 / 40)
     np.testing.assert_allclose(total, 1 + w * (2 - w**x - w ** (300 - x)) / (1 - w), rtol=1e-4)
 
 
 def test_facilitation_is_the_steady_state_of_its_dynamics(photograph):
     units, _ = contour_features(photograph, ContourModel())
-    field, drive = AssociationField(units), units.response.astype(float)
+    field, drive = ContourLinks(units), units.response.astype(float)
     onward, link, arrived = field._next_end, field._strengths(10, 1), np.zeros(2 * drive.size)
     for _ in range(400):
         arrived += 0.5 * (link * (drive[onward // 2] + arrived[onward]) - arrived)
@@ -87,7 +87,7 @@ def test_facilitation_is_the_steady_state_of_its_dynamics(photograph):
 
 def test_aligned_units_help_each_other_across_gaps_and_around_curves():
     def support(y, x, normal):
-        return AssociationField(units_at(y, x, normal)).gather(np.ones(len(x)), 40, 1)
+        return ContourLinks(units_at(y, x, normal)).gather(np.ones(len(x)), 40, 1)
 
     x = np.arange(0, 300, 3)
     assert support(0 * x, x, np.pi / 2).max() > 20

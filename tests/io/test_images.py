@@ -255,7 +255,7 @@ def test_the_png_suite_reads_to_its_exact_values(reference_data):
         colour, opacity = decode_png(path)
         mean = (opacity * colour).sum(axis=(0, 1)) / opacity.sum()
         shown = opacity * colour + (1 - opacity) * mean
-        assert read_colour(path) == pytest.approx(shown, abs=1e-14)
+        assert np.asarray(read_colour(path)) == pytest.approx(shown, abs=1e-14)
         assert np.asarray(read_image(path)) == pytest.approx(shown @ LUMA, abs=1e-14)
 
 

@@ -12,7 +12,7 @@ from ksigma.errors import InputError, ParameterError
 from ksigma.io.images import read_image
 from ksigma.io.truth import read_truth
 from ksigma.runner.runs import open_run
-from ksigma.studies.boundaries import BoundarySettings, run_boundaries
+from ksigma.studies.boundaries.run import BoundarySettings, run_boundaries
 
 
 @pytest.fixture

@@ -14,8 +14,8 @@ from ksigma.analysis.saliency.published import choose_at_random
 from ksigma.cli import app
 from ksigma.errors import InputError
 from ksigma.runner.runs import open_run
-from ksigma.studies.choices import ChoiceTables, read_choices
-from ksigma.studies.observers import ObserverSettings, run_observers
+from ksigma.studies.observers.choices import ChoiceTables, read_choices
+from ksigma.studies.observers.run import ObserverSettings, run_observers
 from ksigma.studies.threshold.run import run_threshold
 from ksigma.studies.threshold.settings import ThresholdSettings
 

@@ -20,8 +20,8 @@ from ksigma.studies import (
     open_run,
     run_sweep,
     run_threshold,
-    sweep,
 )
+from ksigma.studies.sweep import run as sweep_run
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "runs").glob("sweep_*.toml"))
 
@@ -79,7 +79,7 @@ def test_a_grid_gives_one_tidy_table(ksigma, photograph, settings, tmp_path):
 def test_a_stopped_sweep_keeps_its_cells_and_takes_no_changed_config(
     settings, tmp_path, monkeypatch
 ):
-    run_cell, started = sweep._run_cell, []
+    run_cell, started = sweep_run._run_cell, []
 
     def counted(command, item):
         started.append(item[0].name)
@@ -87,7 +87,7 @@ def test_a_stopped_sweep_keeps_its_cells_and_takes_no_changed_config(
             raise KeyboardInterrupt
         return run_cell(command, item)
 
-    monkeypatch.setattr(sweep, "_run_cell", counted)
+    monkeypatch.setattr(sweep_run, "_run_cell", counted)
     with pytest.raises(KeyboardInterrupt):
         run_sweep(settings, out=tmp_path / "out", workers=1)
     with pytest.raises(RunError, match="other settings"):

@@ -44,7 +44,7 @@ def boundaries(
     variable: Variable = None,
 ) -> None:
     """Score salient contours against people's boundaries, and compare threshold rules."""
-    from ksigma.studies.boundaries import BoundarySettings, run_boundaries
+    from ksigma.studies.boundaries.run import BoundarySettings, run_boundaries
 
     settings = common.settings(
         BoundarySettings,

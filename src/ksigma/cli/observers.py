@@ -45,7 +45,7 @@ def observers(
     ] = None,
 ) -> None:
     """Relate the thresholds that people chose to σ, L2 and the circuits' θ."""
-    from ksigma.studies.observers import ObserverSettings, run_observers
+    from ksigma.studies.observers.run import ObserverSettings, run_observers
 
     settings = common.settings(
         ObserverSettings,

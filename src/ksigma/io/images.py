@@ -111,8 +111,8 @@ def read_image(
     -------
     ndarray
         Floats [y, x], with integer samples scaled to [0, 1]. If the picture has a constant border
-        or transparent pixels, this is a masked array, and `orientation_energy`, the thresholds
-        and the tail tests leave the masked pixels out.
+        or transparent pixels, this is a masked array, and ksigma's filters, thresholds and tail
+        tests leave the masked pixels out.
 
     Examples
     --------
@@ -132,20 +132,30 @@ def read_colour(
     variable: str | None = None,
     frame: int | None = None,
     linearize: bool = False,
+    keep_border: bool = False,
 ) -> Floats:
     """Read a picture in colour.
 
     Parameters
     ----------
-    path, variable, frame, linearize
+    path, variable, frame, linearize, keep_border
         As in `read_image`.
 
     Returns
     -------
     ndarray
-        Floats [y, x, RGB]. A grey picture fills all three channels.
+        Floats [y, x, RGB]. A grey picture fills all three channels. A constant border and
+        transparent pixels are masked, as in `read_image`.
     """
-    return as_shown(Path(path), _one_frame(Path(path), variable, frame), linearize, True)[0]
+    picture = read_picture(
+        path,
+        variable=variable,
+        frame=frame,
+        linearize=linearize,
+        colour=True,
+        keep_border=keep_border,
+    )
+    return np.moveaxis(picture.region.marked(channels_first(picture.whole)), 0, -1)
 
 
 @dataclass(frozen=True)

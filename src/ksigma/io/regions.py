@@ -212,6 +212,14 @@ def unmask(values: ArrayLike) -> tuple[Region, Any]:
     return region, np.ascontiguousarray(region.crop(values.data))
 
 
+def unmask_picture(picture: ArrayLike) -> tuple[Region, Any]:
+    """`unmask` for a picture that is grey [y, x], or in colour [y, x, RGB]."""
+    if not isinstance(picture, PartlyCounted) or picture.ndim != 3:
+        return unmask(picture)
+    region, planes = unmask(np.moveaxis(picture, -1, 0))
+    return region, np.moveaxis(planes, 0, -1)
+
+
 def counted(values: ArrayLike) -> Any:
     """The values that a statistic should see: all of them, unless they are `PartlyCounted`."""
     region, inside = unmask(values)

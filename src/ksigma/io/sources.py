@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ksigma.arrays import Floats
 from ksigma.errors import InputError
-from ksigma.io.images import IMAGE_SUFFIXES, Limit, Picture, open_stack, read_colour, read_picture
+from ksigma.io.images import IMAGE_SUFFIXES, Limit, Picture, open_stack, read_picture
 
 # The scenes and textures that ship inside scikit-image; its other data need a download.
 _BUNDLED = (
@@ -136,7 +136,7 @@ class Source:
         ndarray
             Floats [y, x, RGB].
         """
-        return read_colour(self.path, variable=self.variable, frame=self.frame, linearize=linearize)
+        return self.picture(linearize=linearize, colour=True, keep_border=True).whole
 
 
 def bundled_photographs() -> list[Path]:

@@ -12,7 +12,7 @@ from ksigma.runner.runs import open_run
 from ksigma.studies.attention.pictures import Viewing, image_effect
 from ksigma.studies.attention.regimes import gain_regime
 from ksigma.studies.attention.run import AttentionRunSettings, run_attention
-from ksigma.studies.attention.scenes import Recording, contrast_response
+from ksigma.studies.attention.scenes import RecordedNeuron, contrast_response
 
 EXAMPLES = Path(__file__).parents[3] / "runs"
 
@@ -44,10 +44,13 @@ def test_the_example_scene(tmp_path):
 
 def test_only_the_varied_stimuli_change():
     scene = AttentionRunSettings(scene={"stimuli": [{}, {"contrast": 0.01, "theta": 20}]}).scene
-    assert contrast_response(scene, Recording(contrasts=[0])).responses["attended"] == 0
-    assert contrast_response(scene, Recording(contrasts=[0], varied=[0])).responses["attended"] > 10
+    assert contrast_response(scene, RecordedNeuron(contrasts=[0])).responses["attended"] == 0
+    assert (
+        contrast_response(scene, RecordedNeuron(contrasts=[0], varied=[0])).responses["attended"]
+        > 10
+    )
     with pytest.raises(ParameterError, match="varied"):
-        contrast_response(scene, Recording(varied=[2]))
+        contrast_response(scene, RecordedNeuron(varied=[2]))
 
 
 def test_a_silent_neuron_has_no_gains(tmp_path):

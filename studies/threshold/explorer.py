@@ -28,7 +28,7 @@ from ksigma.studies.terms import defined
 View = dict[str, Any]
 """One image as the page's script takes it."""
 
-_PAGES = Path(__file__).parent / "templates"
+_PAGES = Path(__file__).parents[1] / "templates"
 MAX_BLIND_IMAGES = 500
 _STEPS = 160  # about 4% apart in a photograph
 _LOWEST = 0.04  # the slider's lower end, in units of σ

@@ -31,7 +31,7 @@ from ksigma.circuits.frontends.contours import ContourModel, find_contours
 from ksigma.circuits.frontends.energy import Filters
 from ksigma.circuits.frontends.ridges import response_contours
 from ksigma.circuits.model import V1
-from ksigma.errors import InputError, NoResultError, naming
+from ksigma.errors import InputError, NoResultError, RunError, naming
 from ksigma.io.images import open_stack
 from ksigma.io.sources import Source, find_images
 from ksigma.io.truth import pair_truth, read_truth
@@ -40,7 +40,7 @@ from ksigma.runner.executor import Workers, map_items
 from ksigma.runner.report import Section, spread_evenly
 from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, start_run
-from ksigma.studies.boundaries_report import (
+from ksigma.studies.boundaries.report import (
     Example,
     examples_section,
     images_section,
@@ -48,7 +48,7 @@ from ksigma.studies.boundaries_report import (
     rules_section,
     scores_section,
 )
-from ksigma.studies.observers_report import agreement_section
+from ksigma.studies.observers.report import agreement_section
 
 _NAMES = {"contour": "contour model", "canny": "Canny", "energy": "orientation energy"}
 _ENERGY_RANGE = (1e-4, 10.0)  # of photographs whose white is 1
@@ -201,7 +201,8 @@ def run_boundaries(
         )
     inputs = (path for pair in pairs for path in (pair.source.path, *pair.truth))
     with start_run("boundaries", settings, out, inputs) as run:
-        measured = run.map(partial(_measure, settings, sweep), pairs, workers, "Matching")
+        measure = partial(_measure, settings, sweep)
+        measured = run.map(measure, pairs, workers, "Matching", failed=_stop)
         matches = [Matches(np.array(m["thresholds"]), np.array(m["counts"])) for m in measured]
         levels = [Levels(**m["levels"]) for m in measured]
         scores = BoundaryScores.of([Matches(sweep, m.at(sweep).astype(int)) for m in matches])
@@ -263,6 +264,11 @@ def _measure(settings: BoundarySettings, sweep: Floats, pair: _Pair) -> Row:
         tolerance=settings.tolerance,
     )
     return asdict(matches) | {"levels": asdict(levels), "note": note}
+
+
+def _stop(pair: _Pair, reason: str) -> Row:
+    """A score of the other images alone would mislead. They are kept, for the run to resume."""
+    raise RunError(f"{pair.source.label} {reason}")
 
 
 def _row(k: float, source: Source, matches: Matches, swept: Matches, levels: Levels) -> Row:

@@ -22,7 +22,7 @@ from ksigma.runner.runs import Run, open_run, start_run
 from ksigma.runner.storage import to_json
 from ksigma.runner.words import counted
 from ksigma.studies.commands import find_command
-from ksigma.studies.sweep_plots import choose_panels, describe_ranges, heading, plot_sweep
+from ksigma.studies.sweep.plots import choose_panels, describe_ranges, heading, plot_sweep
 
 MAX_CELLS = 100_000
 

@@ -12,8 +12,8 @@ from ksigma.parameters import InputPath, Seed
 from ksigma.runner.executor import Workers
 from ksigma.runner.rows import Row, column
 from ksigma.runner.runs import Run, open_run, start_run
-from ksigma.studies.choices import ChoiceTables, read_choices
-from ksigma.studies.observers_report import (
+from ksigma.studies.observers.choices import ChoiceTables, read_choices
+from ksigma.studies.observers.report import (
     agreement_section,
     guessing_section,
     opening,

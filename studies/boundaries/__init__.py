@@ -1,0 +1,1 @@
+"""``ksigma boundaries``: contours scored against the boundaries that people drew."""

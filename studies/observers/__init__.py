@@ -1,0 +1,1 @@
+"""``ksigma observers``: the thresholds that people chose, against the theory's."""

@@ -1,0 +1,1 @@
+"""``ksigma sweep``: any command over a grid of settings and seeds."""
