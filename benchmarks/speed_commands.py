@@ -8,9 +8,12 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 from harness import reference_data, time_ksigma
 from PIL import Image
 from skimage.data import coffee
+
+from ksigma.analysis.saliency.observers import simulate_observers
 
 RUNS = Path(__file__).parents[1] / "runs"
 
@@ -26,6 +29,26 @@ def photograph(folder, megapixels):
 def pareto(folder, count):
     np.save(folder / f"{count}.npy", np.random.default_rng(0).pareto(1.5, count) + 1)
     return folder / f"{count}.npy"
+
+
+def choices(folder):
+    """A threshold run of the 200 photographs, and what 20 simulated observers chose on it."""
+    photographs = reference_data() / "bsds500/images/train"
+    time_ksigma("threshold", photographs, "--circuit", "none", out=folder / "thresholds")
+    images = pd.read_csv(folder / "thresholds/results.csv")
+    chosen = pd.DataFrame(simulate_observers(images["sigma"], 20), images["source"])
+    rows = chosen.rename_axis(columns="observer").stack().rename("threshold")
+    rows.to_csv(folder / "choices.csv")
+
+
+# What a command needs from another, made before it is timed.
+PREPARE = {
+    "lateral map": lambda folder: time_ksigma("lateral", "train", out=folder / "trained"),
+    "attention fit-model": lambda folder: time_ksigma(
+        "attention", "plan", RUNS / "attention_plan.toml", out=folder / "plan"
+    ),
+    "observers": choices,
+}
 
 
 def jobs(folder):
@@ -57,12 +80,26 @@ def jobs(folder):
         "attention fit": {
             "96 groups": ["attention", "fit", jigo, "--config", RUNS / "attention_fit.toml"]
         },
+        "attention fit-model": {
+            "the plan's simulated table": [
+                "attention",
+                "fit-model",
+                folder / "plan/simulated.csv",
+                "--config",
+                RUNS / "attention_model.toml",
+            ]
+        },
         "attention plan": {"the example": ["attention", "plan", RUNS / "attention_plan.toml"]},
         "lateral train": {"bundled patches": ["lateral", "train"]},
         "lateral map": {"that network": ["lateral", "map", trained]},
+        "lateral experiment": {"six small networks": ["lateral", "experiment"]},
+        "lateral criticality": {"two small networks": ["lateral", "criticality"]},
         "boundaries": {
             "5 ready maps": ["boundaries", check / "maps", check / "groundTruth", "--maps"],
             "200 photographs": ["boundaries", bsds / "images/train", bsds / "groundTruth/train"],
+        },
+        "observers": {
+            "4,000 choices": ["observers", folder / "thresholds", folder / "choices.csv"]
         },
         "replicate": {"the bundled photographs": ["replicate"]},
         "study": {"the bundled photographs": ["study"]},
@@ -74,8 +111,8 @@ def main(folder, chosen):
     for command, calls in jobs(folder).items():
         if chosen and command not in chosen:
             continue
-        if command == "lateral map":
-            time_ksigma("lateral", "train", out=folder / "trained")
+        if command in PREPARE:
+            PREPARE[command](folder)
         caches = {
             name: str(folder / command / name) for name in ("KSIGMA_CACHE", "NUMBA_CACHE_DIR")
         }

@@ -23,6 +23,10 @@ COLUMNS = (
     *("source", "level", "frame", "time", "status", "theta", "theta_formula", "iou"),
     *("error", "iou_picture", "sigma", "salient_fraction", "duration", "note"),
 )
+ONSET = 0.2
+"""The seconds that a spiking network may need to rise from rest."""
+
+_RISING = "the network is still rising from rest"
 _FILM_FRAMES, _FILM_SIDE = 75, 320
 _TRACE_POINTS = 4000
 
@@ -78,8 +82,14 @@ def measure(settings: SimulateSettings, folder: Path, task: Task) -> Row:
         if records.spikes:
             save_spikes(folder, source.label, records.spikes)
     for row in rows:
-        row["note"] = "; ".join(filter(None, (row["note"], *records.notes)))
+        rising = _RISING * (task.level == "spiking" and is_early(row))
+        row["note"] = "; ".join(filter(None, (rising, row["note"], *records.notes)))
     return {"rows": rows, "step": signal.step}
+
+
+def is_early(row: Row) -> bool:
+    """Whether a frame ends within `ONSET` of the start."""
+    return bool(row["time"] + row["duration"] < ONSET + 1e-9)
 
 
 def failed(task: Task, reason: str) -> Row:

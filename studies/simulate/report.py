@@ -19,7 +19,7 @@ from ksigma.runner.report import Section, render_template
 from ksigma.runner.rows import Row, column, known_values, where
 from ksigma.runner.words import counted, sentence
 from ksigma.studies.firing import firing_section
-from ksigma.studies.simulate.measure import Task
+from ksigma.studies.simulate.measure import ONSET, Task, is_early
 from ksigma.studies.simulate.settings import SimulateSettings
 from ksigma.studies.terms import TERMS, defined
 
@@ -29,7 +29,6 @@ if TYPE_CHECKING:
 
 _PLAYER = Path(__file__).with_name("player.html")
 _COLOURS = {"formula": "0.15", "rate": BLUE, "spiking": RED}
-_ONSET = 0.2  # seconds that a spiking network may need to rise from rest
 _TERMS = {
     "level": "The formula gives each frame's steady state. The rate and the spiking network run "
     "from rest through all frames, are never told when a frame changes, and are read as each ends.",
@@ -83,10 +82,10 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
                 f"{_percent(summary[level]['median_error'])} at the median, and at worst by "
                 f"{_percent(abs(worst['error']))}, on {_place(worst)}."
             )
-            later = [row for row in where(rows, level=level) if row["error"] and not _early(row)]
-            if _early(worst) and later:
+            later = [row for row in where(rows, level=level) if row["error"] and not is_early(row)]
+            if is_early(worst) and later:
                 text += (
-                    f" That was while it rose from rest; after the first {_ONSET:g} s of a movie, "
+                    f" That was while it rose from rest; after the first {ONSET:g} s of a movie, "
                     f"the worst was {_percent(abs(_worst(later)['error']))}."
                 )
     if failed := _failed(rows):
@@ -114,7 +113,7 @@ def agreement(
     if compared and settings.model.threshold and len(where(rows, level=compared[0])) > 1:
         caption = (
             "Each point is one frame. On the grey line a network equals the formula. Open markers "
-            f"are frames of the first {_ONSET:g} s, in which the network rises from rest."
+            f"are frames of the first {ONSET:g} s, in which the network rises from rest."
         )
         draw = partial(_draw_agreement, {level: where(rows, level=level) for level in compared})
         pictures.append(render(draw, "agreement", caption, size=(10, 3.2)))
@@ -157,7 +156,7 @@ def portrait(settings: SimulateSettings, done: list[tuple[Task, Row]], folder: P
     picture = render(draw, f"input-{task.number + 1:04d}", caption, size=size)
     films = {level: own for level, own in arrays.items() if "film" in own}
     player = render_template(_PLAYER, films=films, step=result["step"]) if films else Markup()
-    note = max((result["rows"][0]["note"] for _, result in done), key=len)
+    note = max((result["rows"][-1]["note"] for _, result in done), key=len)
     text = "Each row of the figure follows the stimulus through the stages at one level."
     text += note and f" {sentence(note)}"
     return Section(task.clip.source.label, text, pictures=[picture], html=player)
@@ -227,7 +226,7 @@ def _draw_agreement(levels: dict[Any, list[Row]], figure: Figure) -> None:
     left, middle, right = figure.subplots(1, 3)
     for (level, rows), early in product(reversed(levels.items()), (True, False)):
         rows = [
-            row for row in rows if row["theta_formula"] and row["theta"] and _early(row) == early
+            row for row in rows if row["theta_formula"] and row["theta"] and is_early(row) == early
         ]
         exact, style = column(rows, "theta_formula"), {"markersize": 3.5, "alpha": 0.7}
         marks: dict[str, Any] = style | {"color": _COLOURS[level], "label": level}
@@ -256,12 +255,8 @@ def _worst(rows: Sequence[Row]) -> Row:
     return rows[int(np.nanargmax(np.abs(column(rows, "error"))))]
 
 
-def _early(row: Row) -> bool:
-    return bool(row["time"] + row["duration"] < _ONSET + 1e-9)
-
-
 def _place(row: Row) -> str:
-    named = row["frame"] or _early(row)
+    named = row["frame"] or is_early(row)
     return f"frame {row['frame']} of {row['source']}" if named else str(row["source"])
 
 

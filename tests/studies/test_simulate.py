@@ -123,6 +123,18 @@ def test_a_network_that_has_not_settled_is_reported_as_it_is(tmp_path, frames):
     assert row["iou"] < 0.9
 
 
+@pytest.mark.compiled
+def test_the_rows_of_a_spiking_onset_say_so(tmp_path, frames):
+    np.save(tmp_path / "a.npy", [frames[0]] * 4)
+    settings = SimulateSettings(
+        inputs=[tmp_path / "a.npy"], levels=["formula", "spiking"], fps=10, pictured=0
+    )
+    rows = run_simulate(settings, out=tmp_path / "run", workers=1).rows()
+    rising = [(row["level"], row["frame"]) for row in rows if "from rest" in row["note"]]
+    assert rising == [("spiking", 0), ("spiking", 1)]
+    assert abs(rows[-1]["error"]) < 0.15 < abs(rows[4]["error"])
+
+
 def test_options_put_stages_in_their_places(ksigma, tmp_path, frames):
     np.save(tmp_path / "a.npy", frames[:2])
     options = "--attend 9 7 --lateral --scale 1 --scale 2 --pool-width 8 --level formula --jobs 1"

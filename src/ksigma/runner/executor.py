@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from importlib import import_module
 from typing import Any, TypeVar
 
 from ksigma.errors import ParameterError, RunError
@@ -98,7 +99,10 @@ def _on_processes(tasks: Sequence[_Task], count: int | None) -> Generator[tuple[
             initializer=_exit_with,
             initargs=(os.getpid(),),
         )
-        for index, result in pool(delayed(tasks[index])() for index in indices):
+        results = pool(delayed(tasks[index])() for index in indices)
+        # The report will need it, and by then the other cores would stand idle during the import.
+        import_module("matplotlib.figure")
+        for index, result in results:
             del waiting[index]
             yield index, result
 
