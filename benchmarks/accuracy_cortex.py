@@ -25,7 +25,7 @@ from ksigma.circuits import (
 from ksigma.circuits.attention.cortical import CorticalNormalization
 from ksigma.circuits.attention.published import away_and_attended, two_sides
 from ksigma.circuits.attention.surround import blur
-from ksigma.circuits.cortex.kernels import spread_points
+from ksigma.circuits.kernels import spread_points
 from ksigma.circuits.threshold.cortical import CorticalCircuit
 from ksigma.io.images import read_image
 from ksigma.signals import Signal

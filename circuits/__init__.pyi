@@ -25,10 +25,6 @@ from .attention.scene import Scene as Scene
 from .attention.scene import Stimulus as Stimulus
 from .attention.stage import AttentionStage as AttentionStage
 from .cortex.codes import Tissue as Tissue
-from .cortex.kernels import Convolved as Convolved
-from .cortex.kernels import Listed as Listed
-from .cortex.kernels import Pooled as Pooled
-from .cortex.neurons import Neuron as Neuron
 from .cortex.simulator import Simulator as Simulator
 from .engine.rates import Layer as Layer
 from .engine.rates import RateNetwork as RateNetwork
@@ -47,6 +43,9 @@ from .frontends.stages import ContourStage as ContourStage
 from .frontends.stages import EnergyStage as EnergyStage
 from .frontends.stages import FrontEnd as FrontEnd
 from .frontends.tuning import preferred_orientations as preferred_orientations
+from .kernels import Convolved as Convolved
+from .kernels import Listed as Listed
+from .kernels import Pooled as Pooled
 from .lateral.association import AssociationField as AssociationField
 from .lateral.network import Dynamics as Dynamics
 from .lateral.network import LateralNetwork as LateralNetwork
@@ -62,6 +61,7 @@ from .lateral.stability import leading_eigenvalue as leading_eigenvalue
 from .lateral.stage import LateralStage as LateralStage
 from .lateral.synapses import brian_network as brian_network
 from .model import V1 as V1
+from .neurons import Neuron as Neuron
 from .populations import Afferent as Afferent
 from .populations import Population as Population
 from .populations import Projection as Projection

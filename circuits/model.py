@@ -5,21 +5,20 @@ stimulus → EnergyStage → LateralStage → AttentionStage → ThresholdStage 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
+from functools import partial
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from pydantic import field_validator, model_validator
 
-from ksigma.arrays import Floats, finite_array
+from ksigma.arrays import finite_array
 from ksigma.circuits.engine import Target
-from ksigma.circuits.engine.live import live_target
-from ksigma.circuits.engine.rates import RateNetwork
 from ksigma.circuits.frontends.stages import EnergyStage, FrontEnd
 from ksigma.circuits.inset import Inset
+from ksigma.circuits.levels import Watcher, run_rates, run_spiking
 from ksigma.circuits.simulation import Reading, Recorder, Records, Simulation
 from ksigma.circuits.stage import LEVELS, Level, Stage
 from ksigma.circuits.threshold.stage import ThresholdStage
@@ -29,7 +28,6 @@ from ksigma.io.regions import unmask_picture
 from ksigma.parameters import Parameters, Positive
 from ksigma.signals import COLOUR, LUMINANCE, Channels, Frame, Signal
 
-Watcher = Callable[[Reading], object]
 _DEFAULT = (EnergyStage(), ThresholdStage())
 
 
@@ -185,13 +183,8 @@ class V1(Parameters):
             raise InputError("the stimulus has no frames")
         first = Frame(opening, signal.channels)
         self.check(first)
-        if level == "spiking":
-            from ksigma.circuits.cortex.level import run_spiking
-
-            options: dict[str, Any] = {"seed": seed, "target": target}
-            return run_spiking(self._chain(), first, frames, signal.step, watcher, **options)
-        with live_target(target, seed):
-            return self._run_rates(first, frames, signal.step, watcher)
+        run = run_spiking if level == "spiking" else partial(run_rates, dt=self.dt)
+        return run(self._chain(), first, frames, signal.step, watcher, seed=seed, target=target)
 
     def read(self, frame: Frame, index: int, step: float) -> Reading:
         """The formula's `Reading` of frame number `index`, in a movie with this `step`.
@@ -291,20 +284,3 @@ class V1(Parameters):
             energy = self.stages[-2].model_copy(update={"pooled": True})
             return (*self.stages[:-2], energy, self.stages[-1])
         return self.stages
-
-    def _run_rates(
-        self, first: Frame, frames: Iterator[Floats], step: float, watcher: Watcher
-    ) -> Records:
-        network, numbers = RateNetwork(first, self.dt), count()
-        layers = [network.stimulus]
-        for stage in self._chain():
-            layers.append(stage.rate(network, layers[-1]))
-
-        def read() -> None:
-            stimulus, *outputs = (layer.read() for layer in layers)
-            index = next(numbers)
-            watcher(Reading.of(index, index * step, stimulus, outputs))
-
-        network.run(frames, step, read)
-        traces = {name: np.array(values) for name, values in network.traces.items()}
-        return Records(self.dt, traces)

@@ -16,8 +16,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ksigma.arrays import Floats
-from ksigma.circuits.cortex.kernels import Kernel
-from ksigma.circuits.cortex.neurons import (
+from ksigma.circuits.kernels import Kernel
+from ksigma.circuits.neurons import (
     ADAPTIVE_LIF,
     EXCITATORY,
     INHIBITORY,

@@ -15,10 +15,10 @@ from ksigma.parameters import Parameters
 from ksigma.signals import Frame
 
 if TYPE_CHECKING:
+    from ksigma.circuits.cortex.detectors import Detectors
     from ksigma.circuits.cortex.network import SpikingNetwork
     from ksigma.circuits.cortex.sheet import Sheet
     from ksigma.circuits.engine.rates import Layer, RateNetwork
-    from ksigma.circuits.threshold.cortical_detectors import Detectors
 
 Level = Literal["formula", "rate", "spiking"]
 LEVELS: tuple[Level, ...] = get_args(Level)

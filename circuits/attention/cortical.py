@@ -20,9 +20,9 @@ from ksigma.circuits.attention.cortical_wiring import Field, Normalizer
 from ksigma.circuits.attention.probe import contrast_table, probe_shape, recording_sites
 from ksigma.circuits.attention.scene import Scene
 from ksigma.circuits.cortex.codes import Tissue
-from ksigma.circuits.cortex.kernels import Listed, Pooled, interpolation
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork
 from ksigma.circuits.cortex.synapses import check_size_of
+from ksigma.circuits.kernels import Listed, Pooled, interpolation
 from ksigma.circuits.populations import Population, Projection
 from ksigma.errors import NoResultError
 from ksigma.parameters import Count, NonNegative, Positive, Seed

@@ -24,9 +24,9 @@ from ksigma.arrays import Floats, Ints
 from ksigma.circuits.attention.images import ImageNormalization
 from ksigma.circuits.attention.scene import Attention
 from ksigma.circuits.cortex.codes import LINEAR_TIME, Ladder, Tissue
-from ksigma.circuits.cortex.kernels import Listed, Pooled, interpolation, spread_points
 from ksigma.circuits.cortex.network import SpikingNetwork
 from ksigma.circuits.cortex.sheet import Lattice, Sheet
+from ksigma.circuits.kernels import Listed, Pooled, interpolation, spread_points
 from ksigma.circuits.populations import Population, Projection
 from ksigma.errors import ParameterError
 from ksigma.parameters import Count, Positive

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ksigma.arrays import Ints
-from ksigma.circuits.cortex.neurons import INPUTS, Neuron
 from ksigma.circuits.engine import Target
 from ksigma.circuits.engine.live import live_target
+from ksigma.circuits.neurons import INPUTS, Neuron
 from ksigma.errors import ParameterError
 from ksigma.fast.kernels import kernel
 

@@ -18,10 +18,10 @@ from typing import Any
 import numpy as np
 
 from ksigma.arrays import Floats
-from ksigma.circuits.cortex.kernels import Listed
-from ksigma.circuits.cortex.neurons import NEURONS, Neuron, NeuronName
 from ksigma.circuits.cortex.simulator import Simulator
 from ksigma.circuits.engine import Target
+from ksigma.circuits.kernels import Listed
+from ksigma.circuits.neurons import NEURONS, Neuron, NeuronName
 from ksigma.circuits.populations import Afferent, Population, Projection
 from ksigma.errors import NoResultError
 from ksigma.parameters import NonNegative, Parameters

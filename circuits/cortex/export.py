@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike
 
 from ksigma.arrays import Floats
 from ksigma.circuits.cortex.delivery import Synapses
-from ksigma.circuits.cortex.neurons import INPUTS, RECEPTORS, REFRACTORY, RESET, REST, Neuron
 from ksigma.circuits.cortex.synapses import check_memory, draw_network, efficacy
+from ksigma.circuits.neurons import INPUTS, RECEPTORS, REFRACTORY, RESET, REST, Neuron
 from ksigma.circuits.populations import Afferent, Population, Projection, populations_of
 from ksigma.errors import InputError, ParameterError
 

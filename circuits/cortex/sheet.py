@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from ksigma.arrays import Floats, Ints
-from ksigma.circuits.cortex.kernels import Listed
+from ksigma.circuits.kernels import Listed
 from ksigma.circuits.populations import Afferent, Population, Projection
 from ksigma.errors import ParameterError
 from ksigma.signals import Channels

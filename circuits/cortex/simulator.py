@@ -14,9 +14,9 @@ from numpy.typing import ArrayLike, NDArray
 from ksigma.arrays import Floats, Ints
 from ksigma.circuits.cortex.cells import NOISE_OFFSETS, OPTIONAL, Cells
 from ksigma.circuits.cortex.export import DT, afferent_matrix, checked, first_state
-from ksigma.circuits.cortex.neurons import Receptor
 from ksigma.circuits.cortex.synapses import draw_network, efficacy
 from ksigma.circuits.engine import Target
+from ksigma.circuits.neurons import Receptor
 from ksigma.circuits.populations import Afferent, Population, Projection, populations_of
 from ksigma.errors import ParameterError
 from ksigma.signals import SpikeTrains
@@ -48,7 +48,7 @@ class Simulator:
 
     Examples
     --------
-    >>> from ksigma.circuits.cortex.kernels import Listed
+    >>> from ksigma.circuits.kernels import Listed
     >>> light, cells = Afferent("light", (1, 1, 2)), Population("cells", (1, 1, 2), noise=0)
     >>> wire = Projection(light, cells, "drive", Listed(np.array([[0], [1]])), strength=20.0)
     >>> with Simulator([wire], target="numpy") as simulator:

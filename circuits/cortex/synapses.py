@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from ksigma.arrays import Floats, Ints
 from ksigma.circuits.cortex.delivery import BLOCK, Synapses
-from ksigma.circuits.cortex.kernels import uniform
+from ksigma.circuits.kernels import uniform
 from ksigma.circuits.populations import Population, Projection, populations_of
 from ksigma.errors import InputError, ParameterError
 from ksigma.fast.kernels import kernel

@@ -14,15 +14,15 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.circuits.cortex.codes import LINEAR_TIME, Tissue
-from ksigma.circuits.cortex.kernels import Convolved
 from ksigma.circuits.cortex.network import SpikingNetwork
-from ksigma.circuits.cortex.neurons import (
+from ksigma.circuits.cortex.sheet import TYPICAL_RATE, Sheet
+from ksigma.circuits.kernels import Convolved
+from ksigma.circuits.neurons import (
     EXCITATORY_REVERSAL,
     INHIBITORY_REVERSAL,
     THRESHOLD,
     Receptor,
 )
-from ksigma.circuits.cortex.sheet import TYPICAL_RATE, Sheet
 from ksigma.circuits.populations import Projection
 from ksigma.errors import ParameterError
 

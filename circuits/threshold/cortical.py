@@ -13,12 +13,12 @@ from pydantic import Field, model_validator
 
 from ksigma.analysis.saliency.threshold import DEFAULT_K
 from ksigma.arrays import Floats, finite_array, root_mean_square
+from ksigma.circuits.cortex.detectors import Detection, Detectors
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork, Window
 from ksigma.circuits.cortex.sheet import ENERGY, Lattice
 from ksigma.circuits.cortex.simulator import Simulator
 from ksigma.circuits.engine import Target
 from ksigma.circuits.threshold.circuit import counted_maps
-from ksigma.circuits.threshold.cortical_detectors import Detection, Detectors
 from ksigma.circuits.threshold.cortical_wiring import TOP_RATIO, CorticalDesign
 from ksigma.circuits.threshold.result import CircuitResult
 from ksigma.errors import InputError

@@ -22,13 +22,13 @@ import numpy as np
 
 from ksigma.arrays import Floats
 from ksigma.circuits.cortex.codes import Tissue
-from ksigma.circuits.cortex.kernels import Pooled, interpolation, spread_points
+from ksigma.circuits.cortex.detectors import Detectors
 from ksigma.circuits.cortex.network import SpikingNetwork
-from ksigma.circuits.cortex.neurons import Receptor
 from ksigma.circuits.cortex.sheet import ENERGY, Lattice, Sheet
 from ksigma.circuits.cortex.synapses import check_size_of
+from ksigma.circuits.kernels import Pooled, interpolation, spread_points
+from ksigma.circuits.neurons import Receptor
 from ksigma.circuits.populations import Population, Projection
-from ksigma.circuits.threshold.cortical_detectors import Detectors
 from ksigma.errors import ParameterError
 from ksigma.parameters import Count, Fraction, Parameters, Positive, check_positive
 

@@ -14,12 +14,12 @@ from pydantic import Field
 from ksigma.analysis.saliency.threshold import DEFAULT_K, Deviation
 from ksigma.arrays import Floats, Mask
 from ksigma.circuits.attention.surround import blur
+from ksigma.circuits.cortex.detectors import Detectors
 from ksigma.circuits.cortex.network import SpikingNetwork
 from ksigma.circuits.cortex.sheet import Sheet
 from ksigma.circuits.engine.rates import Layer, RateNetwork
 from ksigma.circuits.populations import Afferent
 from ksigma.circuits.stage import Decision, Stage
-from ksigma.circuits.threshold.cortical_detectors import Detectors
 from ksigma.circuits.threshold.cortical_wiring import CorticalDesign
 from ksigma.circuits.threshold.rate import DETECTOR, QUADRATIC, ROOT
 from ksigma.errors import ParameterError

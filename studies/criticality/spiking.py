@@ -8,10 +8,10 @@ from ksigma.analysis.criticality.avalanches import find_avalanches
 from ksigma.analysis.criticality.verdict import assess_criticality
 from ksigma.analysis.tails.assess import TailTest, assess_tail
 from ksigma.arrays import Floats
-from ksigma.circuits.cortex.level import build_spiking
 from ksigma.circuits.cortex.network import SpikingNetwork, Window
 from ksigma.circuits.lateral.network import LateralNetwork
 from ksigma.circuits.lateral.stage import LateralStage
+from ksigma.circuits.levels import build_spiking
 from ksigma.errors import InputError, NoResultError
 from ksigma.runner.rows import Row
 from ksigma.signals import COLOUR, LUMINANCE, Frame, SpikeTrains

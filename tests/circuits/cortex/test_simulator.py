@@ -8,11 +8,11 @@ from scipy import ndimage
 
 from ksigma.circuits.cortex.codes import measure_codes
 from ksigma.circuits.cortex.export import DT, brian_objects
-from ksigma.circuits.cortex.kernels import Convolved, Listed, Pooled
-from ksigma.circuits.cortex.neurons import ADAPTIVE_LIF, ADEX, Neuron
 from ksigma.circuits.cortex.simulator import Simulator
 from ksigma.circuits.cortex.synapses import draw_network
 from ksigma.circuits.engine import numpy_target
+from ksigma.circuits.kernels import Convolved, Listed, Pooled
+from ksigma.circuits.neurons import ADAPTIVE_LIF, ADEX, Neuron
 from ksigma.circuits.populations import Afferent, Population, Projection
 from ksigma.errors import InputError, ParameterError
 

@@ -20,8 +20,8 @@ from ksigma.circuits import (
 )
 from ksigma.circuits.attention.cortical import CorticalNormalization
 from ksigma.circuits.attention.published import away_and_attended, two_sides
-from ksigma.circuits.cortex.kernels import Pooled
-from ksigma.circuits.cortex.level import build_spiking
+from ksigma.circuits.kernels import Pooled
+from ksigma.circuits.levels import build_spiking
 from ksigma.circuits.populations import Afferent, Projection
 from ksigma.errors import NoResultError, ParameterError
 from ksigma.signals import LUMINANCE, Channels, Frame, Signal

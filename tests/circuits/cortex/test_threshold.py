@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from ksigma.analysis import overlap
 from ksigma.circuits import orientation_energy
-from ksigma.circuits.cortex.neurons import ADAPTIVE_LIF, INHIBITORY
 from ksigma.circuits.engine import numpy_target
+from ksigma.circuits.neurons import ADAPTIVE_LIF, INHIBITORY
 from ksigma.circuits.threshold.cortical import CorticalCircuit
 from ksigma.circuits.threshold.cortical_calibration import calibrate, synthetic_maps
 from ksigma.errors import InputError, ParameterError

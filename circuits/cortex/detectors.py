@@ -13,9 +13,9 @@ import numpy as np
 
 from ksigma.arrays import Floats, Mask, root_mean_square
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork, Window
-from ksigma.circuits.cortex.neurons import INHIBITORY_REVERSAL, THRESHOLD
 from ksigma.circuits.cortex.sheet import Lattice, Sheet
 from ksigma.circuits.cortex.simulator import Simulator
+from ksigma.circuits.neurons import INHIBITORY_REVERSAL, THRESHOLD
 from ksigma.circuits.populations import Population
 
 FIRING = 25.0

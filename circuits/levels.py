@@ -1,8 +1,8 @@
-"""Run the stages of a `V1` as one spiking network, on a picture or a movie."""
+"""Run the stages of a `V1` as one network, of rate units or of spiking cells."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import count
 from typing import Any
@@ -10,17 +10,48 @@ from typing import Any
 import numpy as np
 
 from ksigma.arrays import Floats
+from ksigma.circuits.cortex.detectors import Detectors
 from ksigma.circuits.cortex.network import TICK, SpikingNetwork, Window
 from ksigma.circuits.cortex.sheet import Sheet
 from ksigma.circuits.engine import Target
+from ksigma.circuits.engine.live import live_target
+from ksigma.circuits.engine.rates import RateNetwork
 from ksigma.circuits.simulation import BLANK, Reading, Records
 from ksigma.circuits.stage import Decision, Stage
-from ksigma.circuits.threshold.cortical_detectors import Detectors
 from ksigma.errors import ParameterError
 from ksigma.signals import Channels, Frame
 
+Watcher = Callable[[Reading], object]
+
 RECORDED_TIME = 1.0
 """Spikes and potentials are kept for this many seconds from the start."""
+
+
+def run_rates(
+    stages: Sequence[Stage],
+    first: Frame,
+    frames: Iterator[Floats],
+    step: float,
+    watcher: Watcher,
+    *,
+    dt: float,
+    seed: int = 0,
+    target: Target = "auto",
+) -> Records:
+    """Show rate units `first` and then each of `frames`, and hand `watcher` each reading."""
+    with live_target(target, seed):
+        network, numbers = RateNetwork(first, dt), count()
+        layers = [network.stimulus]
+        for stage in stages:
+            layers.append(stage.rate(network, layers[-1]))
+
+        def read() -> None:
+            stimulus, *outputs = (layer.read() for layer in layers)
+            index = next(numbers)
+            watcher(Reading.of(index, index * step, stimulus, outputs))
+
+        network.run(frames, step, read)
+    return Records(dt, {name: np.array(values) for name, values in network.traces.items()})
 
 
 def build_spiking(
@@ -39,14 +70,14 @@ def build_spiking(
 def run_spiking(
     stages: Sequence[Stage],
     first: Frame,
-    frames: Iterable[Floats],
+    frames: Iterator[Floats],
     step: float,
-    watcher: Callable[[Reading], object],
+    watcher: Watcher,
     *,
     seed: int = 0,
     target: Target = "auto",
 ) -> Records:
-    """Show the stages `first` and then each of `frames`, and hand `watcher` each reading."""
+    """As `run_rates`, with spiking cells."""
     network, outputs = build_spiking(stages, first, seed=seed, target=target)
     numbers = count()
 
