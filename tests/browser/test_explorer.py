@@ -105,3 +105,13 @@ def test_a_large_map_is_sampled_evenly():
     changes = np.frombuffer(zlib.decompress(b64decode(view["ranks"])), np.uint8)
     ranks = changes.reshape(300, 180).cumsum(axis=0, dtype=np.uint8)
     np.testing.assert_array_equal(ranks > 90, responses[2::5, 2::5] > view["levels"][90])
+
+
+@pytest.mark.browser
+def test_a_wide_table_keeps_the_names_of_its_rows_in_view(browser, report):
+    browser.resize(390, 844)
+    browser.get(report.as_uri())
+    box, first, second = browser.one(".scroll"), *browser.all(".scroll td")[:2]
+    browser.execute_script("arguments[0].scrollLeft = 500", box)
+    assert second.rect["x"] < 0
+    assert first.rect["x"] == pytest.approx(box.rect["x"], abs=1)
