@@ -173,12 +173,13 @@ const cell = (value) =>
     : `"${value.replace(/^[-=+@\t\r\n']/, "'$&").replaceAll('"', '""')}"`;
 
 save.onclick = () => {
-  const { answers, observer } = session;
+  const { answers, observer, protocol } = session;
   const rows = [Object.keys(answers[0]), ...answers.map((row) => Object.values(row).map(cell))];
   const text = "\ufeff" + rows.map((row) => row.join(",") + "\r\n").join("");
   const link = document.createElement("a");
   link.href = URL.createObjectURL(new Blob([text], { type: "text/csv" }));
-  link.download = session.file = `thresholds-${observer.replace(/[^\p{L}\p{N}]+/gu, "-")}.csv`;
+  const name = observer.replace(/[^\p{L}\p{N}]+/gu, "-");
+  link.download = session.file = `thresholds-${name}-${protocol}.csv`;
   link.click();
   session.unsaved = false;
   store();

@@ -52,6 +52,7 @@ def save(page, path, rows):
     """Press the button, and keep the file under this name."""
     page.one("#save").send_keys(Keys.ENTER)
     name = page.wait_for("#saved", f"downloaded {rows} answers as").split()[7].removesuffix(".")
+    assert re.fullmatch(r"thresholds-.+-(slider|percentile)\.csv", name)
     file = path.with_name(name)
     page.until(lambda: file.exists() and file.stat().st_size)
     table = pd.read_csv(file.rename(path))
