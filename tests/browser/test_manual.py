@@ -52,3 +52,11 @@ def test_the_widest_tables_are_not_cut_off(browser, site):
         assert not browser.execute_script(CUT_OFF), page
         browser.resize(360, 640)
         assert browser.overflow()[0] == 0, page
+
+
+@pytest.mark.parametrize("name", ["attention", "cortex", "recordings", "threshold"])
+def test_the_widest_equations_fit_a_phone(browser, site, name):
+    browser.resize(390, 844)
+    browser.get((site / f"methods/{name}.html").as_uri())
+    browser.until(lambda: browser.execute_script("return document.fonts.status == 'loaded'"))
+    assert not browser.execute_script(CUT_OFF.replace(".md-typeset__scrollwrap, ", ""))
