@@ -152,9 +152,9 @@ def _read(settings: TailSettings) -> tuple[Floats, ArrayLike | None, Region, str
 def _sections(tail: TailAssessment, quantity: str) -> list[Section]:
     caption = (
         "Above: the distribution and the density on logarithmic axes, where a power law is a "
-        "straight line. Below left: the exponent that the largest values give, which stays level "
-        "for a power law. Below right: the data's distance from their fit, among those of true "
-        "power laws."
+        "straight line. Below left: the exponent that the largest values give (Hill's estimate), "
+        "which stays level for a power law. Below right: the data's distance from their fit, among "
+        "those of true power laws."
     )
     picture = render(partial(_draw, tail, quantity), "tail", caption, size=(10, 7), layout="none")
     comparisons = [
@@ -163,7 +163,8 @@ def _sections(tail: TailAssessment, quantity: str) -> list[Section]:
     ]
     comparing = (
         f"Each law was fitted to the same {tail.fit.tail_count:,} values as the power law. A "
-        "short range seldom tells two laws apart, even where the tail index does."
+        "short range seldom tells two laws apart, even where the tail index does. Where the best "
+        "Gaussian's tail is an exponential, those two rows are equal."
     )
     return [
         Section("What was tested", _method(tail), pictures=[picture]),
@@ -188,7 +189,7 @@ def _method(tail: TailAssessment) -> str:
         f"fitted values amount to {tail.tail_units:,.0f} independent ones of these."
     )
     return (
-        f"The tail index looks at the largest tenth of the positive values. The power law is "
+        f"The tail index looks at {tail.tail_index_values}. The power law is "
         f"fitted to a range of its own, which holds {fit.tail_count:,} values.{notes}\n\n"
         f"p = {goodness.p:.3g} ± {goodness.error:.2g} is the share of "
         f"{len(goodness.null_distribution):,} true power laws that lay as far from their own fit "

@@ -10,8 +10,9 @@ TERMS = {
     "L2/σ": "The level beyond which responses are more common than a Gaussian of the same σ "
     "predicts, in units of σ.",
     "exponent": "The exponent of a power law that is fitted to the responses between σ and 5σ.",
-    "tail index ξ": "How slowly the largest tenth of the values falls off. It is −0.15 for a "
-    "half-normal, 0 for an exponential, and above 0 for a heavy tail.",
+    "tail index ξ": "How slowly the largest tenth of the values falls off; in a small sample, up "
+    "to 50 values are taken. It is −0.15 for a half-normal, 0 for an exponential, and above 0 for "
+    "a heavy tail.",
     "kurtosis": "The excess kurtosis, which is 0 for a Gaussian and larger for a heavy tail.",
     "overlap": "The pixels that a circuit and the formula both find salient, as a share of those "
     "that either does. It is 1 if the two maps are the same.",

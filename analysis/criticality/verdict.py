@@ -31,7 +31,7 @@ from ksigma.results import Result
 from ksigma.signals import SpikeTrains
 
 NEAR_CRITICAL = 0.9
-"""Above this m, one spike leads to ten or more: Wilting and Priesemann's reverberating regime."""
+"""Above this m, one spike leads to ten or more. The limit is ksigma's own."""
 
 FEWEST_TIMESCALES = 200
 """In a record shorter than this many decay times, m comes out low and its interval too narrow."""

@@ -176,6 +176,21 @@ class TailAssessment(Result):
         return _heavy(self.tail_index_interval)
 
     @property
+    def tail_index_range(self) -> str:
+        """The tail index's interval, in words."""
+        low, high = self.tail_index_interval.low, self.tail_index_interval.high
+        return f"{_signed(low)} to {'1 or more' if high > _NEAR_LIMIT else _signed(high)}"
+
+    @property
+    def tail_index_values(self) -> str:
+        """Which values the tail index looks at, in words."""
+        positives = self.fit.count - self.fit.zeros - self.fit.negatives
+        top = top_count(positives)
+        return "the largest " + (
+            "tenth of the values" if top == round(positives / 10) else f"{top} values"
+        )
+
+    @property
     def power_law(self) -> Literal["plausible", "ruled out", "beaten", "undecided"]:
         """Ruled out by its own test; beaten by another law; or standing, on enough data or not."""
         if self.goodness.p < REJECT_BELOW:
@@ -298,25 +313,22 @@ class TailAssessment(Result):
         return ax
 
     def _weight_verdict(self) -> str:
-        index, positives = self.tail_index_interval, self.fit.count - self.fit.zeros
-        positives -= self.fit.negatives
-        top = top_count(positives)
-        values = "tenth of the values" if top == round(positives / 10) else f"{top} values"
         answer, finding = {
             "yes": ("Heavy-tailed", "falls off more slowly than"),
             "no": ("Not heavy-tailed", "falls off faster than"),
             "undecided": ("Not shown to be heavy-tailed", "may fall off faster or slower than"),
         }[self.heavy_tailed]
-        high = "1 or more" if index.high > _NEAR_LIMIT else f"{index.high:.2f}"
         return (
-            f"{answer}: the tail, taken as the largest {values}, {finding} an exponential (tail "
-            f"index {self.tail_index:.2f}, 95% interval {index.low:.2f} to {high}; an exponential "
-            "has 0)."
+            f"{answer}: the tail, taken as {self.tail_index_values}, {finding} an exponential "
+            f"(tail index {_signed(self.tail_index)}, 95% interval {self.tail_index_range}; "
+            "an exponential has 0)."
         )
 
     def _law_verdict(self) -> str:
         fit, p = self.fit, f"p = {self.goodness.p:.2g}"
-        span = f"from {fit.xmin:.3g} " + ("up" if fit.xmax == math.inf else f"to {fit.xmax:.3g}")
+        span = f"from {_size(fit.xmin)} " + (
+            "up" if fit.xmax == math.inf else f"to {_size(fit.xmax)}"
+        )
         values = f"the {fit.tail_count:,} values {span}"
         better = " or ".join(_a(law) for law in self._better_laws())
         if self.power_law == "ruled out":
@@ -379,3 +391,11 @@ def _heavy(interval: BootstrapInterval) -> Literal["yes", "no", "undecided"]:
 
 def _a(law: str) -> str:
     return f"an {law}" if law == "exponential" else f"a {law}"
+
+
+def _signed(index: float) -> str:
+    return f"{index:z.2f}".replace("-", "−")
+
+
+def _size(value: float) -> str:
+    return f"{value:,.0f}" if 1000 <= value < 1e9 else f"{value:.3g}"

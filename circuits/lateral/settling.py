@@ -108,7 +108,7 @@ class SteadyStates(Result):
             The axes.
         """
         ax = axes_or_new(ax)
-        times = self.dt * np.arange(self.residuals.shape[1])
+        times = self.dt * np.arange(1, self.residuals.shape[1] + 1)
         for status, colour in (("settled", "C0"), ("diverged", "C1"), ("still moving", "C3")):
             own = self.residuals[np.array(self.status) == status]
             if len(own):

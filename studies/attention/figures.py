@@ -41,6 +41,25 @@ _PUBLISHED = {
     "6C": ("Feature attention sharpens tuning", "attend_feature"),
     "7C": ("Two directions in one field", "pair_attend_variable"),
 }
+_CAPTIONS: dict[ExperimentName, str] = {
+    "gain": "The response against contrast under a large and under a small attention field. The "
+    "map gives response gain's share of the effect for other widths.",
+    "reduced": "Three formulas (lines) beside the full model (circles), and then each formula's "
+    "error as its limit is approached.",
+    "orientation": "Tuning at three contrasts, and the contrast response to three stimuli.",
+    "saturation": "The response against contrast. With circuits, one cycle of the response at two "
+    "contrasts follows, and how much earlier it comes as contrast grows.",
+    "masking": "The response against the test's contrast, under masks of four contrasts.",
+    "two_stimuli": "The response to each stimulus alone (dashed), and to the pair with and "
+    "without attention.",
+    "surround": "The response against the stimulus's width, and against its contrast between "
+    "flankers of four contrasts.",
+    "tuning": "The population's response to one stimulus, as it is and scaled to its peak.",
+    "selection": "The response to a pair of stimuli, against the feature and the place attended.",
+    "bayes": "The response beside the exact posterior, and their distance as σ falls and as the "
+    "pool widens.",
+    "hierarchy": "The beliefs of the area above and of one patch below, beside the exact ones.",
+}
 _FEATURE_AXES = {"7C": "Direction θ of the variable stimulus (°)"}
 _TERMS = {
     "θ": "A feature, such as a direction of motion. It wraps around at ±180°.",
@@ -184,7 +203,7 @@ def _opening(figures: dict[str, Curves], experiments: int) -> str:
 
 def _compute(settings: CircuitSettings, name: ExperimentName) -> tuple[Experiment, Section]:
     experiment = attention_experiment(name, settings)
-    return experiment, experiment.section(name)
+    return experiment, experiment.section(name, _CAPTIONS[name])
 
 
 def _modulation(curves: Curves, condition: str) -> list[float | None]:

@@ -153,7 +153,9 @@ def _fit_page(settings: AttentionFitSettings, batch: tuple[int, GroupedTable]) -
             fits.append(fit)
         except (InputError, NoResultError) as error:
             fits.append(str(error))
-    picture = fit_report.draw_page(number, table.groups, fits) if number <= MAX_PAGES else None
+    picture = None
+    if number <= MAX_PAGES:
+        picture = fit_report.draw_page(number, table.groups, fits, settings.condition)
     return _Page([_tables(fit, settings.intervals == "all") for fit in fits], picture)
 
 

@@ -14,7 +14,7 @@ from ksigma.analysis.gain.results import GAIN_LEVEL, GainFit
 from ksigma.runner.figures import GREY, RED, Picture, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import number
+from ksigma.runner.words import listed, number
 from ksigma.studies.attention.table import Group, GroupedTable
 
 if TYPE_CHECKING:
@@ -68,8 +68,9 @@ def p_text(p_value: float | None) -> str | None:
 
 
 def in_order(done: str, found: str, misfits: int) -> str:
-    """An opening says what was done and then what was found, unless that is a misfit."""
-    return f"{found}\n\n{done}" if misfits else f"{done}\n\n{found}"
+    """An opening says what was done and then what was found, after a warning of any misfit."""
+    warning = "The best model does not fit all of these data.\n\n" * bool(misfits)
+    return f"{warning}{done}\n\n{found}"
 
 
 def group_name(key: dict[str, str]) -> str:
@@ -82,17 +83,22 @@ def verdict(groups: list[tuple[Group, Row]], reference: str) -> str:
     if len(groups) == 1:
         return str(groups[0][1]["verdict"])
     counts, count = Counter(row["best"] for _, row in groups), len(groups)
-    found = "; ".join(f"{words}, {counts[n]}" for n, words in FINDINGS.items() if counts[n])
-    text = f"Relative to the condition “{reference}”, the {count} groups show: {found}."
+    found = [
+        f"“{words}” in {counts[n]}" for n, words in FINDINGS.items() if counts[n] and n != "none"
+    ]
+    text = "If the table mixes stimuli or sessions, separate them with `--by`."
+    if found:
+        text = f"Relative to “{reference}”, the finding is {listed(found)} of {count} groups."
     if flat := sum(not row["responsive"] for _, row in groups):
         text += f" In {flat} of them, the response does not rise with contrast."
     if not counts["none"]:
         return text
     group, row = min((each for each in groups if each[1]["best"] == "none"), key=_p_fit)
+    relation = "" if row["p_fit"] < 0.001 else "= "
     return (
         f"The best model does not fit in {counts['none']} of {count} groups, and no gain is "
         f"claimed for them; by chance alone, about {MISFIT_LEVEL * count:.1g} would fail. The "
-        f"worst is {group_name(group.key)} (p = {row['p_fit']:.2g}). {text}"
+        f"worst is {group_name(group.key)} (p {relation}{p_text(row['p_fit'])}). {text}"
     )
 
 
@@ -172,8 +178,8 @@ def _entry(group: Group, row: Row) -> Row:
     return entry
 
 
-def draw_page(page: int, groups: list[Group], fits: list[GainFit | str]) -> Picture:
-    """A panel for each group."""
+def draw_page(page: int, groups: list[Group], fits: list[GainFit | str], condition: str) -> Picture:
+    """A panel for each group. The legend is headed by the `condition` column's name."""
     columns = min(len(groups), _COLUMNS if len(groups) > 9 else 3)
     rows, (wide, tall) = ceil(len(groups) / columns), (2.1, 2.0) if columns > 3 else (3.9, 3.2)
     width, height = columns * wide + 0.3, rows * tall + 0.2
@@ -190,6 +196,9 @@ def draw_page(page: int, groups: list[Group], fits: list[GainFit | str]) -> Pict
                 ax.set_title(f"{title}\nno fit", fontsize=8, y=1)
                 continue
             fit.plot(ax, model=FULLEST, legend=fit.conditions not in legends)
+            if legend := ax.get_legend():
+                legend.set_title(plain(condition[:20]))
+                legend.get_title().set_fontsize(8)
             legends.add(fit.conditions)
             plain_log_ticks(ax)
             ax.locator_params(axis="y", nbins=3)
@@ -204,10 +213,9 @@ def draw_page(page: int, groups: list[Group], fits: list[GainFit | str]) -> Pict
             ax.set_ylabel(ax.get_ylabel() if column == 0 else "")
 
     by = f" Titles give {', '.join(groups[0].key)}." if groups[0].key else ""
-    caption = (
-        "Means with standard errors, and the model that frees all three effects. Squares are at "
-        f"zero contrast, and are drawn left of the lowest other.{by}"
-    )
+    caption = f"Means with standard errors, and the model that frees all three effects.{by}"
+    if any((group.numbers["contrast"] == 0).any() for group in groups):
+        caption += " Squares are at zero contrast, and are drawn left of the lowest other."
     return render(draw, f"fits-{page}", caption, size=(width, height), layout="none")
 
 

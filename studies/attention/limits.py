@@ -121,8 +121,7 @@ def reduced_experiment() -> Experiment:
     }
     deepest, styles = {}, {}
     for colour, (name, (full, formula)) in enumerate(list(comparisons[-1].items())[:3]):
-        deepest[f"full model {colour + 1}"] = full / full.max()
-        styles[f"full model {colour + 1}"] = f"C{colour}o"
+        deepest[f"full model: {name}"], styles[f"full model: {name}"] = full / full.max(), "ko"
         deepest[name], styles[name] = formula / full.max(), f"C{colour}-"
     names = list(errors)
     panels = [

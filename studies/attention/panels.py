@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from math import ceil
@@ -21,6 +22,16 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _PANEL_INCHES = 4.3, 3.4
+_PUNCTUATION = {
+    "_percent$": " (%)",
+    "_degrees$": " (°)",
+    "_(contrast|response)_gain$": r": \1 gain",
+    "^(error|width|advance|feature|place)_(?!with|at)": r"\1: ",
+    "(field|pair)_": r"\1, ",
+    "^upper_error": "error in the area above",
+    "^lower_error": "error in the area below",
+    "_": " ",
+}
 
 
 @dataclass(frozen=True)
@@ -64,10 +75,13 @@ class Panel:
             low, high = ax.get_ylim()
             ax.set_ylim(min(0, low), high + room * (high - min(0, low)))
         plain_log_ticks(ax)
-        lines = list(ax.lines)
+        # Curves that are named alike up to a colon, and drawn alike, share one entry of the legend.
+        lines = {str(line.get_label()).partition(":")[0]: line for line in ax.lines}
         if self.modulated:
             twin, change = ax.twinx(), self.curves.modulation(self.modulated)
-            lines += twin.plot(self.curves.x, change, "--", color=GREY, label="modulation")
+            (lines["modulation"],) = twin.plot(
+                self.curves.x, change, "--", color=GREY, label="modulation"
+            )
             low, high = min(0, 1.1 * change.min()), max(0, change.max())
             twin.set_ylim(low, high + (room + 0.1) * (high - low or 1))
             twin.set_ylabel("Attentional modulation (%)", color=GREY)
@@ -79,7 +93,8 @@ class Panel:
                 "fontsize": 9 - columns,
             }
             ax.legend(
-                handles=lines,
+                lines.values(),
+                lines,
                 loc="best" if "y" in self.log else "upper left",
                 ncols=columns,
                 **tight,
@@ -165,11 +180,18 @@ class Experiment(Result):
         self.panels[panel].plot(ax)
         return ax
 
-    def section(self, name: str) -> Section:
+    def section(self, name: str, caption: str) -> Section:
         """Its part of a report, with its figure saved as `name`."""
-        rows = [{"Measure": k.replace("_", " "), "Value": v} for k, v in self.measures.items()]
-        picture = draw_panels(self.panels, name, f"{self.title}.")
+        rows = [{"Measure": _in_words(k), "Value": v} for k, v in self.measures.items()]
+        picture = draw_panels(self.panels, name, caption)
         return Section(self.title, self.text, rows, [picture], terms=self.terms)
+
+
+def _in_words(measure: str) -> str:
+    """A measure's name, punctuated for a table."""
+    for pattern, words in _PUNCTUATION.items():
+        measure = re.sub(pattern, words, measure)
+    return measure.capitalize()
 
 
 def draw_panels(panels: tuple[Panel | MapPanel, ...], name: str, caption: str) -> Picture:

@@ -25,6 +25,7 @@ from ksigma.runner.figures import render, shrink
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
+from ksigma.runner.words import listed
 from ksigma.studies.attention.forms import CircuitSettings
 from ksigma.studies.attention.pictures import ImageEffect, Viewing, image_effect
 from ksigma.studies.attention.scenes import RecordedNeuron, finish_scene
@@ -170,27 +171,43 @@ def _finish_image(
     shown = [*_HEADINGS, *(f"{key}_{kind}" for kind in circuits for key in ("sigma", "iou"))]
     summary = {row["map"]: {key: row.get(key) for key in shown} for row in rows}
     sections = [_table(rows, list(circuits)), _figure(picture.whole, effect, masks)]
-    opening = _opening(name, rows, scene.k, region.note)
+    opening = _opening(name, rows, scene, list(circuits), region.note)
     failures = sum(row["status"] != "ok" for row in rows)
     title = f"Attention on {name}"
     return run.finish(title, rows, summary, sections, opening=opening, failures=failures)
 
 
-def _opening(name: str, rows: list[Row], k: float, note: str) -> str:
+def _opening(name: str, rows: list[Row], scene: ImageScene, circuits: list[str], note: str) -> str:
     shares = {row["map"]: f"{row['salient_fraction']:.1%}" for row in rows}
     text = (
         f"The picture {name} was filtered into orientation energy, and each response was divided "
         "by the activity around it, as in the normalization model of attention. A pixel is "
-        f"salient where a map exceeds θ = {k:g}σ, where σ is its root mean square. This holds "
-        f"for {shares['energy']} of the pixels in the energy, and for {shares['normalized']} "
-        "after normalization."
+        f"salient where a map exceeds θ = {scene.k:g}σ, where σ is its root mean square. This "
+        f"holds for {shares['energy']} of the pixels in the energy, and for "
+        f"{shares['normalized']} after normalization."
     )
     if "attended" in shares:
         ratio = rows[2]["sigma"] / rows[1]["sigma"]
-        text += f" Attention multiplies σ by {ratio:.3g}, and {shares['attended']} are salient."
+        text += (
+            f" Attention was on {_attended(scene)}. It multiplies σ by {ratio:.3g}, and "
+            f"{shares['attended']} of the pixels are then salient."
+        )
+    pairs = ((row[f"sigma_{kind}"], row["sigma"]) for kind in circuits for row in rows)
+    if errors := [abs(found / exact - 1) for found, exact in pairs if found]:
+        text += f" The circuits' σ is within {max(errors):.2%} of the formula's."
     if failed := [f"{row['map']} ({row['status']})" for row in rows if row["status"] != "ok"]:
         text += f" A circuit gave no threshold for these maps: {'; '.join(failed)}."
     return text + f" The analysis {note}." * bool(note)
+
+
+def _attended(scene: ImageScene) -> str:
+    places = []
+    for field in scene.attention:
+        parts = {"column": field.x, "row": field.y, "orientation": field.theta}
+        where = ", ".join(f"{name} {x:g}" for name, x in parts.items() if x is not None)
+        places.append(f"{where or 'the whole picture'} (a peak gain of {field.peak:g})")
+    places += [f"the bright parts of {scene.map.file.name}"] if scene.map else []
+    return listed(places + ["the salient pixels"] * bool(scene.salient))
 
 
 def _table(rows: list[Row], circuits: list[str]) -> Section:
@@ -220,6 +237,9 @@ def _figure(image: Floats, effect: ImageEffect, masks: dict[str, Mask]) -> Secti
         for ax in (*left, *(column[1] for column in columns)):
             ax.set_axis_off()
 
-    caption = "From the top: each map, its salient pixels in black, and its histogram."
+    caption = (
+        "From the top: each map, its salient pixels in black, and its histogram, which falls below "
+        "the Gaussian of the same σ at L1 and rises above it at L2."
+    )
     picture = render(draw, "image", caption, size=(3.2 * (1 + len(effect.maps)), 9))
     return Section("Maps", pictures=[picture])

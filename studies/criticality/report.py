@@ -38,7 +38,7 @@ _COLUMNS = {
     "eigenvalue": (
         "eigenvalue",
         "The largest real part among the eigenvalues of the weights between active units; the "
-        f"median over the first {EIGENVALUE_IMAGES} images. A rate network is critical at 1.",
+        f"median over up to {EIGENVALUE_IMAGES} images. A rate network is critical at 1.",
     ),
     "multiplier": (
         "multiplier",
@@ -150,7 +150,7 @@ def _loop_finding(row: Row) -> str:
         )
     critical = max(abs(before - 1), abs(last - 1)) < _NEAR
     return (
-        f"The network “{row['network']}” {'ends' if critical else 'does not settle'} near its "
+        f"The network “{row['network']}” {'ends' if critical else 'does not end'} near its "
         f"critical point. Its median eigenvalue {course}. A perturbation ends at "
         f"{row['growth']:.2g} times its first size."
     )
@@ -174,7 +174,7 @@ def _gain_finding(row: Row, sweep: list[Row]) -> str:
                 text += f" The {title} is heavy-tailed at {', '.join(f'{x:g}' for x in heavy)}."
     pictures = where(sweep, network=row["network"], **_LEVELS["rate network"])
     if moving := [x["gain_over_critical"] for x in pictures if x["at_rest"] < 0.5]:
-        text += f" From {moving[0]:g}, the rates do not come to rest on most pictures."
+        text += f" From a gain of {moving[0]:g} up, the rates do not come to rest on most pictures."
     return text
 
 

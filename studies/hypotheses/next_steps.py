@@ -37,7 +37,9 @@ def with_command(judged: Judgement, settings: StudySettings, confidence: float) 
         elif unit == "networks" and settings.lateral.runs:
             options += ["--trained", "MORE_RUNS"]
         elif unit in _COUNTED:
-            options += [_COUNTED[unit], str(needed)]
+            if (option := _COUNTED[unit]) in options:
+                del options[options.index(option) : options.index(option) + 2]
+            options += [option, str(needed)]
         else:
             return judged
         options += ["--error-rate", f"{1 - confidence:.3g}"]

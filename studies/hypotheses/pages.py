@@ -15,7 +15,7 @@ from ksigma.arrays import Floats
 from ksigma.runner.figures import BLUE, GREEN, GREY, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Link, Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import bracketed, counted, listed, sentence
+from ksigma.runner.words import bracketed, counted, listed, number, sentence
 from ksigma.studies.hypotheses.catalogue import TOPICS
 from ksigma.studies.hypotheses.hypothesis import Evidence, Hypothesis, known
 from ksigma.studies.hypotheses.image_claims import ALVAREZ, STRICTER
@@ -33,10 +33,11 @@ _BADGES = {
     "inconclusive": Badge("inconclusive", "unsure"),
     "not tested": Badge("not tested", "none"),
 }
-_TERMS = defined("σ", "L2") | {
+_TERMS = defined("σ", "L2", "tail index ξ") | {
     "θ": "A threshold above which a response is salient. People's θ is the one that they chose.",
     "estimate": "The measured quantity, with its confidence interval in brackets.",
-    "phase-scrambled": "A control: the image with its spectrum kept and its edges destroyed.",
+    "phase-scrambled": "A control in the sections below: the image with its spectrum kept and its "
+    "edges destroyed.",
     "rule": "Where the quantity has to lie for the claim to hold.",
     "sample": "How many independent images, seeds, scenes or networks the estimate rests on.",
 }
@@ -67,6 +68,8 @@ def as_row(judged: Judgement) -> Row:
 
 def spell(interval: Interval) -> str:
     """An estimate with its interval in brackets."""
+    if np.isinf(interval[1:]).all():
+        return f"{number(interval.estimate, '.3g')} (too few for an interval)"
     return bracketed(*interval, ".3g")
 
 

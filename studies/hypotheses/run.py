@@ -133,7 +133,7 @@ def _recording_files(path: Path) -> list[Path]:
 
 def _evidence(tested: Hypothesis, data: StudyData) -> Evidence | str:
     if tested.slow and not data.settings.slow:
-        return "a slow claim runs only with --all, or when --only names it"
+        return "a slow claim runs only with `--all`, or when `--only` names it"
     with naming(f"in the hypothesis {tested.name}"):
         return gather(tested, data)
 

@@ -75,7 +75,7 @@ def _why_undecided(
 ) -> str:
     few = count < rule.fewest or (interval.low, interval.high) == (-math.inf, math.inf)
     cause = (
-        f"too few {unit}: {count}"
+        f"there are too few {unit} ({count})"
         if few
         else "the interval reaches both inside and outside the claim's region"
     )
@@ -84,7 +84,8 @@ def _why_undecided(
             f"{cause}; the estimate is so near the edge of the region that even "
             f"{LARGEST_SAMPLE:,} {unit} like these would not decide it"
         )
-    return f"{cause}; about {needed - count} more {unit} like these would decide it"
+    more = f"{needed - count} more {unit.removesuffix('s') if needed - count == 1 else unit}"
+    return f"{cause}; about {more} like these would decide it"
 
 
 def _units_needed(

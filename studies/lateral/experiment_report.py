@@ -114,9 +114,10 @@ def run_lateral_experiment(
             findings.append(_finding(prefilter, own))
         survival = [curve for result in results for curve in result["survival"]]
         opening = (
-            f"This follows the activity of {counted(len(results), 'trained LC-CNN')} "
-            "over the lateral loops, with untrained weights and white noise as controls. The tail "
-            "index ξ is above 0 if a tail is heavier than an exponential's."
+            f"This follows {counted(len(results), 'trained network')} with lateral connections "
+            "(LC-CNNs) over their loops, with untrained weights and white noise as controls. The "
+            "tail index ξ is above 0 if a tail is heavier than an exponential's. The prefilter is "
+            "a difference of Gaussians that the images may pass through first."
         )
         title, sections = "Do loops make activity heavy-tailed?", _sections(rows, effects, survival)
         return run.finish(title, rows, summary, sections, opening="\n\n".join([opening, *findings]))
@@ -129,10 +130,13 @@ def _arrow(rows: Sequence[Row], name: str, arrow: str = " → ") -> str:
 def _finding(prefilter: bool, effects: Sequence[Row]) -> str:
     heavy = sum((effect["tail_index_last"] or 0) > 0 for effect in effects)
     rose = sum((effect["tail_index_change"] or 0) > 0 for effect in effects)
+    both = sum(min(e["tail_index_last"] or 0, e["tail_index_change"] or 0) > 0 for e in effects)
+    answer = f"did so in {both} of {counted(len(effects), 'network')}" if both else "did not"
     text = (
-        f"{_title(prefilter).capitalize()}, the median channel of a trained network ends with ξ "
-        f"above 0 on natural images in {heavy} of {len(effects)} networks, and its ξ rises over "
-        f"the loops in {rose}. On average ξ goes from {_arrow(effects, 'tail_index', ' to ')}, and "
+        f"Did the loops make a trained network's median channel heavy-tailed on natural images? "
+        f"{_title(prefilter).capitalize()}, they {answer}. Its ξ ends above 0 in {heavy} of "
+        f"{len(effects)}, and rises over the loops in {rose}. "
+        f"On average ξ goes from {_arrow(effects, 'tail_index', ' to ')}, and "
         f"the share of silent units from {_arrow(effects, 'silent', ' to ')}."
     )
     if (judged := mean_of(effects, "heavy_last")) is None:
@@ -188,10 +192,10 @@ def _sections(rows: list[Row], effects: list[Row], survival: list[Row]) -> list[
     ]
     if circuit := [row for row in rows if row.get("theta_circuit")]:
         error = max(abs(row["theta_circuit"] / row["theta"] - 1) for row in circuit)
-        ratios = [row["l2"] / row["theta_circuit"] for row in circuit if row.get("l2")] or [np.nan]
+        ratios = [row["l2_over_sigma"] for row in circuit if row.get("l2")] or [np.nan]
         text = (
             f"On {len(circuit)} snapshots of pooled activity, the rate circuit's θ is within "
-            f"{error:.1e} of kσ, relatively. L2 lies at {min(ratios):.2f}θ to {max(ratios):.2f}θ."
+            f"{error:.1e} of kσ, relatively. L2 lies at {min(ratios):.2f}σ to {max(ratios):.2f}σ."
         )
         sections.append(Section("The σ circuit's threshold", text))
     return sections
@@ -219,7 +223,8 @@ def _draw_course(rows: list[Row], system: str, figure: Figure) -> None:
         for ax in panels[2:]:
             ax.axhline(0, color="0.2", linewidth=0.6, linestyle=":")
         panels[0].set_ylabel(_title(prefilter))
-    figure.supxlabel("loop" if system == "torch" else "time (s)", fontsize=9)
+    for ax in axes[-1]:
+        ax.set_xlabel("loop" if system == "torch" else "time (s)")
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
 
 

@@ -43,7 +43,8 @@ _PARTS = ("train", "validation", "test")
 _KEPT_PIXELS = 2**22
 _SECONDS_BETWEEN_CHECKPOINTS = 2.0
 _TERMS = {
-    "network": "Loop-N passes its activity through the lateral connections N times. Loop-0 has "
+    "network": "Loop-N passes its activity through the lateral connections N times, and a "
+    "stable network first makes up to `lead_in` more loops that it does not learn from. Loop-0 has "
     "none, and the feed-forward net spends the same weights on a second layer.",
     "parameters": "How many weights and biases it learns.",
     "validation accuracy": "The share classified correctly of the images that are held out to "

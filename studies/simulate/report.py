@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from markupsafe import Markup
 
+from ksigma.circuits.frontends.stages import EnergyStage
 from ksigma.circuits.simulation import BLANK
 from ksigma.io.recordings.recording import Recording
 from ksigma.io.recordings.simulations import read_simulation
@@ -63,15 +64,19 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
     """What was run, on what, and what came out."""
     first, count = summary[settings.levels[0]]["frames"], summary["sources"]
     inputs = rows[0]["source"] if count == 1 else f"{count} inputs"
+    inputs = "eye movements over " * bool(settings.eye_movements) + inputs
     stages = f"`{' → '.join(stage.name for stage in settings.model.stages)}`"
     frames = counted(first, "frame")
     text = f"A model of V1 with the stages {stages} was shown {inputs}, {frames} in all."
+    if any(isinstance(stage, EnergyStage) for stage in settings.model.stages):
+        text += " The energy is the squared output of oriented edge filters."
     if len(shares := known_values(where(rows, level=settings.levels[0]), "salient_fraction")):
         assert settings.model.threshold
+        local = " around that pixel" * bool(settings.model.threshold.pool_width)
         text += (
-            " It marks a pixel as salient if its response is above the threshold θ = "
-            f"{settings.model.threshold.k:g}σ, where σ is the root mean square of the responses. "
-            f"In the median frame, {np.median(shares):.0%} of the pixels were salient.\n\n"
+            " The model marks a pixel as salient if its response is above the threshold θ = "
+            f"{settings.model.threshold.k:g}σ, where σ is the root mean square of the responses"
+            f"{local}. In the median frame, {np.median(shares):.0%} of the pixels were salient.\n\n"
         )
     what = "θ" if settings.model.threshold else "output"
     for level in settings.levels:
@@ -80,7 +85,7 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
             text += (
                 f" The {level} network's {what} differed from the formula's by "
                 f"{_percent(summary[level]['median_error'])} at the median, and at worst by "
-                f"{_percent(abs(worst['error']))}, on {_place(worst)}."
+                f"{_departure(worst['error'])}, on {_place(worst)}."
             )
             later = [row for row in where(rows, level=level) if row["error"] and not is_early(row)]
             if is_early(worst) and later:
@@ -150,7 +155,9 @@ def portrait(settings: SimulateSettings, done: list[tuple[Task, Row]], folder: P
     caption = (
         f"What each stage makes of {shown}. "
         "Responses are averaged over their channels, and shown from 0 (black) to their 99.5th "
-        "percentile." + " Salient pixels are black." * bool(settings.model.threshold)
+        "percentile."
+        + " In the salient map, salient pixels are black."
+        * bool(settings.model.threshold)
     ) + " Below is the threshold over time." * bool(timed)
     size = (10, height + 2.4 * bool(timed))
     picture = render(draw, f"input-{task.number + 1:04d}", caption, size=size)
@@ -218,7 +225,8 @@ def _draw_course(
     if np.nan_to_num(exact).any() and top > 2.5 * np.nanmax(exact):
         ax.set_title(f"An overshoot to {ax.dataLim.y1:.2g} is cut off.", loc="left", fontsize=8)
         top = 2.5 * float(np.nanmax(exact))
-    ax.set(xlabel="time (s)", ylabel="threshold θ", ylim=(0, top))
+    label = "mean " * bool(settings.model.threshold.pool_width) + "threshold θ"
+    ax.set(xlabel="time (s)", ylabel=label, ylim=(0, top))
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 
 
@@ -258,6 +266,10 @@ def _worst(rows: Sequence[Row]) -> Row:
 def _place(row: Row) -> str:
     named = row["frame"] or is_early(row)
     return f"frame {row['frame']} of {row['source']}" if named else str(row["source"])
+
+
+def _departure(error: float) -> str:
+    return f"a factor of {1 + error:.2g}" if error >= 1 else _percent(abs(error))
 
 
 def _percent(share: float) -> str:

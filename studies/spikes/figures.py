@@ -40,8 +40,7 @@ def draw_activity(found: Findings, figure: Figure) -> None:
     drift = found.criticality and found.criticality.stationarity
     if found.criticality and drift and not drift.stationary and drift.steady:
         first, end = (spikes.start + found.criticality.bin * edge for edge in drift.steady)
-        axes["rate"].axvspan(first, end, color=GREEN, alpha=0.12, label="longest steady stretch")
-        axes["rate"].legend(loc="lower right")
+        axes["rate"].axvspan(first, end, color=GREEN, alpha=0.12, label="_ longest steady stretch")
 
     rates = spikes.rates[spikes.rates > 0]
     length = min(

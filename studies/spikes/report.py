@@ -13,6 +13,7 @@ from ksigma.analysis.responses import FEWEST_RESPONSES
 from ksigma.runner.figures import render
 from ksigma.runner.report import Badge, Section
 from ksigma.runner.rows import Row, column
+from ksigma.runner.words import number
 from ksigma.studies.spikes import figures
 from ksigma.studies.spikes.avalanches import AvalancheTests
 from ksigma.studies.spikes.measure import ACTUAL, Findings
@@ -58,13 +59,13 @@ def opening(found: Findings, name: str) -> str:
     if population.tail is not None:
         text += (
             f"The responses are {_heaviness(found)}: their tail index is "
-            f"{row['tail_index']:.2f} (95% interval {row['tail_index_low']:.2f} to "
-            f"{row['tail_index_high']:.2f}), where an exponential has 0. "
+            f"{number(row['tail_index'])} (95% interval {population.tail.tail_index_range}), "
+            f"where an exponential has 0. "
         )
         if (poisson := found.populations.get(POISSON)) and poisson.tail:
             text += (
                 f"That is {'' if found.beyond_poisson else 'not '}clearly above the "
-                f"{poisson.tail.tail_index:.2f} of Poisson firing at the same rates. "
+                f"{number(poisson.tail.tail_index)} of Poisson firing at the same rates. "
             )
     gaussian = "a Gaussian with the same root mean square, σ"
     if row["l2_over_sigma"] is None:
@@ -129,7 +130,8 @@ def _activity(found: Findings) -> Section:
         "between neurons. In the Poisson one, each neuron fires its spikes at random times."
     )
     caption = (
-        "The mean rate through the record; a raster of up to 60 neurons from its middle; and the "
+        "The mean rate through the record, with the longest steady stretch in green if it "
+        "drifts; a raster of up to 60 neurons from its middle; and the "
         "distribution of the neurons' rates."
     )
     picture = render(partial(figures.draw_activity, found), "activity", caption, size=(10, 5.5))
@@ -174,7 +176,8 @@ def _responses(found: Findings, settings: SpikesSettings) -> Section:
         text += f" This test took {tail.fit.count:,} of the responses, from evenly spaced {where}."
     caption = (
         "The pooled responses beside a Gaussian of the same σ, with the threshold θ and the "
-        "crossings. The power law there is the one for Lambert W, fitted from σ to 5σ. The second "
+        "crossings: the histogram falls below the Gaussian at L1, and rises above it at L2. "
+        "The power law there is the one for Lambert W, fitted from σ to 5σ. The second "
         "panel sets the tail beside those of the controls."
     ) + " In the last panel each point is a neuron." * population.scaled
     picture = render(partial(figures.draw_responses, found), "responses", caption, size=(11, 3.8))
@@ -189,7 +192,10 @@ def _responses(found: Findings, settings: SpikesSettings) -> Section:
 
 
 def _neurons(found: Findings, rows: Sequence[Row]) -> Section:
-    text = "Each neuron's responses, as they are. A dash means that it fired too little to tell."
+    text = (
+        "Each neuron's responses, as they are. A dash means that it fired too little to tell or, "
+        "for L2, that its histogram does not rise clearly above the Gaussian."
+    )
     medians = []
     for name, label in (
         ("sparseness", "sparseness"),
@@ -289,7 +295,8 @@ def _avalanches(found: Findings) -> list[Section]:
         ),
     )
     if count < FEWEST_AVALANCHES:
-        return [Section("Avalanches", f"{text}, too few to test. Try a shorter `--bin`."), by_bin]
+        advice = "Try a longer record, fewer neurons or, if the clock allows it, a shorter `--bin`."
+        return [Section("Avalanches", f"{text}, too few to test. {advice}"), by_bin]
     text += f", of which {MOST_TESTED:,} were tested." if count > MOST_TESTED else "."
     for what, tail in (("Sizes", actual.sizes), ("Durations", actual.durations)):
         text += f"\n\n{what}. " + (tail.verdict if tail else "They vary too little to test.")

@@ -47,7 +47,9 @@ def run_spikes(
         )
     if settings.nwb:
         require_pynwb()
-    name = " ".join(filter(None, (settings.file.name, settings.source, settings.population)))
+    name = settings.file.name
+    if chosen := " for ".join(filter(None, (settings.population, settings.source))):
+        name += f" ({chosen})"
     with start_run("spikes", settings, out, recording_files(settings)) as run:
         with progress_bar("Measuring", STEPS) as advance:
             try:

@@ -41,7 +41,7 @@ _COLUMNS: dict[str, tuple[str, str]] = {
     "branching_ratio": (
         "m",
         "The branching ratio, with its 95% interval. It is given as 0, with an interval of "
-        "0 to 1, where activity does not predict later activity.",
+        "0 to 1, where the record is too short or too weakly correlated for a fit.",
     ),
     "amplitude": ("b", "The height of the fitted curve. It falls as fewer neurons are recorded."),
     "one_step_slope": (

@@ -15,6 +15,7 @@ import numpy as np
 from ksigma.runner.figures import GREY, Picture, plain, plain_log_ticks, render
 from ksigma.runner.report import display
 from ksigma.runner.rows import Row, columns_of
+from ksigma.runner.words import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -53,20 +54,20 @@ def plot_sweep(
         text += " Where a circuit did not converge, the value that it ended on is counted."
     if unknown := [name for name in wanted if name not in panels]:
         text += f" No run has {', '.join(unknown)}; they have {', '.join(_results(rows, axes))}."
-    figures = _split(rows, axes[2:]) if panels else {}
-    if len(figures) > _MOST_FIGURES or len(_split(rows, axes[1:2])) > _MOST_LINES:
+    figures = _split(rows, axes[2:], labels) if panels else {}
+    if len(figures) > _MOST_FIGURES or len(_split(rows, axes[1:2], labels)) > _MOST_LINES:
         text += f" Only the first {_MOST_LINES} lines and {_MOST_FIGURES} figures are drawn."
     columns = 2 if len(panels) == 4 else min(len(panels), 3)
     pictures = [
         render(
             partial(_draw, some, axes, panels, labels, columns),
-            f"plot-{number}",
+            f"plot-{place}",
             f"The results against {labels.get(axes[0], axes[0])}"
             + f", with {title}" * bool(title)
             + ".",
             size=(min(5.5 * columns, 11), 0.4 + 2.8 * -(-len(panels) // columns)),
         )
-        for number, (title, some) in enumerate(list(figures.items())[:_MOST_FIGURES], start=1)
+        for place, (title, some) in enumerate(list(figures.items())[:_MOST_FIGURES], start=1)
     ]
     return text.strip(), pictures
 
@@ -78,10 +79,15 @@ def describe_ranges(rows: list[Row], axis: str, panels: Panels, labels: Mapping[
     (pattern, names), ranges = next(iter(panels.items())), []
     for name in names:
         known = sorted((row for row in rows if _is_number(row.get(name))), key=itemgetter(name))
-        low, high = (f"{row[name]:.3g} at {display(row[axis])}" for row in (known[0], known[-1]))
+        low, high = (
+            f"{number(r[name], '.3g')} (at {display(r[axis])})" for r in (known[0], known[-1])
+        )
         whose = _starred(name, pattern)
         ranges.append(f"from {low} to {high}" + f" for {whose}" * bool(whose))
-    return f" The {labels.get(pattern, pattern)} ranged {'; '.join(ranges)}."
+    return (
+        f" The {labels.get(pattern, pattern)} ranged {'; '.join(ranges)}. The brackets give the "
+        f"{labels.get(axis, axis)}."
+    )
 
 
 def heading(name: str, panels: Panels, labels: Mapping[str, str]) -> str:
@@ -106,10 +112,10 @@ def _is_number(value: Any) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool)
 
 
-def _split(rows: list[Row], names: list[str]) -> dict[str, list[Row]]:
+def _split(rows: list[Row], names: list[str], labels: Mapping[str, str]) -> dict[str, list[Row]]:
     groups = defaultdict(list)
     for row in rows:
-        groups[", ".join(f"{name} = {row[name]}" for name in names)].append(row)
+        groups[", ".join(f"{labels.get(name, name)} = {row[name]}" for name in names)].append(row)
     return groups
 
 
@@ -138,10 +144,10 @@ def _draw(
                 line,
             )
             for name in names
-            for label, line in _split(rows, axes[1:2]).items()
+            for label, line in _split(rows, axes[1:2], labels).items()
         ][:_MOST_LINES]
-        for number, (name, label, line) in enumerate(lines):
-            shift = 0 if numeric else 0.1 * (number - (len(lines) - 1) / 2)
+        for index, (name, label, line) in enumerate(lines):
+            shift = 0 if numeric else 0.1 * (index - (len(lines) - 1) / 2)
             where = {step: place + shift for step, place in places.items()}
             _draw_line(ax, line, axes[0], where, name, plain(label), "o-" if numeric else "o")
         if not numeric:
@@ -156,7 +162,7 @@ def _draw(
         plain_log_ticks(ax)
         if len(lines) > 1 and (entries := [line[1] for line in lines]) != explained:
             explained = entries
-            ax.legend()
+            ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(lines), 3))
 
 
 def _draw_line(

@@ -14,6 +14,7 @@ from ksigma.io.sources import Source
 from ksigma.runner.figures import GREY, plain_log_ticks, render
 from ksigma.runner.report import Section
 from ksigma.runner.runs import RunWriter
+from ksigma.studies.threshold.looks import COLOURS, spelled
 from ksigma.studies.threshold.measure import observe
 from ksigma.studies.threshold.settings import ThresholdSettings
 
@@ -58,7 +59,9 @@ def adaptation(
         ):
             onsets = [result.times[0] for result in courses[name]] + [times[name][-1]]
             ax.stairs(thetas, onsets, baseline=None, color=GREY, linestyle="--", label="formula")
-            ax.semilogy(times[name], traces[name], label=f"{name} circuit")
+            ax.semilogy(
+                times[name], traces[name], label=f"{spelled(name)} circuit", color=COLOURS[name]
+            )
             ax.set(xlabel="time (s)", ylabel="threshold θ", ylim=(min(levels) / 5, max(levels) * 5))
             ax.legend(loc="upper right", ncols=2)
             plain_log_ticks(ax)
@@ -72,7 +75,7 @@ def adaptation(
     picture = render(draw, "sequence", caption, size=(11, 2.6 * len(courses)))
     shown = [
         {"input": row["source"], "θ, formula": row["theta"]}
-        | {f"θ, {name} circuit": row[f"theta_{name}"] for name in courses}
+        | {f"θ, {spelled(name)} circuit": row[f"theta_{name}"] for name in courses}
         for row in rows
     ]
     return Section("Adaptation", text, shown, [picture])

@@ -23,7 +23,7 @@ from ksigma.arrays import Floats, Mask
 from ksigma.errors import InputError
 from ksigma.runner.figures import encoded
 from ksigma.runner.report import Link, Section, render_template
-from ksigma.studies.terms import defined
+from ksigma.studies.terms import TERMS, defined
 
 View = dict[str, Any]
 """One image as the page's script takes it."""
@@ -134,7 +134,10 @@ def explorer_section(views: Sequence[View]) -> Section:
     }
     if any(view["circuits"] for view in views):
         text += " Below are the circuits' own salient maps, each laid over the formula's."
-        terms |= defined("overlap")
+        terms["overlap"] = TERMS["overlap"] + (
+            " Here it is taken over all pixels. A circuit with fewer detectors than pixels draws a "
+            "coarser map, so its overlap is lower here than in the table."
+        )
     html = render_template(_PAGES / "explorer.html", views=views)
     return Section("Threshold explorer", text, html=html, terms=terms)
 

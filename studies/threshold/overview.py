@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 from functools import partial
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ksigma.analysis.saliency.published import published_thresholds
 from ksigma.arrays import Floats
-from ksigma.runner.figures import BLUE, GREEN, GREY, ORANGE, PURPLE, RED, plain_log_ticks, render
+from ksigma.runner.figures import GREY, RED, plain_log_ticks, render
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, column, columns_of
-from ksigma.runner.words import counted
+from ksigma.runner.words import counted, listed
 from ksigma.studies.terms import defined
+from ksigma.studies.threshold.looks import COLOURS, spelled
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
-
-_CIRCUIT_COLOURS = (BLUE, PURPLE, GREEN, ORANGE)
 
 
 def summarize(rows: list[Row]) -> dict[str, Any]:
@@ -50,13 +48,16 @@ def opening(rows: list[Row], summary: dict[str, Any], sigma: str) -> str:
         f"where σ is {sigma}. A response above θ is called salient."
     )
     if failed := count - summary["ok"]:
-        text += f" {failed} could not be measured in full."
+        text += (
+            f" For {counted(failed, 'input')} a result is missing; “Inputs that failed” says why."
+        )
     if summary["salient_fraction"] is not None:
         share = summary["salient_fraction"]
         text += f" With k = {summary['k']:.3g}, {share:.1%} of the responses are salient{typical}."
+    text += "\n\n" * bool(_circuit_errors(rows))
     for name, errors in _circuit_errors(rows).items():
         median, worst = summary[f"{name}_error"], summary[f"{name}_worst_error"]
-        text += f" The {name} circuit's σ differs from the formula's by "
+        text += f" The {spelled(name)} circuit's σ differs from the formula's by "
         if worst < 1e-6:
             text += "less than 0.0001%."
         elif count == 1:
@@ -64,7 +65,7 @@ def opening(rows: list[Row], summary: dict[str, Any], sigma: str) -> str:
         else:
             source = rows[int(np.nanargmax(np.abs(errors)))]["source"]
             text += f"{median:.2%} at the median, and by {worst:.2%} at worst, for {source}."
-    return text
+    return text.replace("\n ", "\n")
 
 
 def overview(rows: list[Row], summary: dict[str, Any]) -> Section:
@@ -85,10 +86,12 @@ def overview(rows: list[Row], summary: dict[str, Any]) -> Section:
             f"differs from the histogram's L2 by {summary['lambert_error']:.1%}{typical}."
         )
     if circuits := _circuit_errors(rows):
-        overlaps = (f"{summary[f'{name}_iou']:.3f} for the {name} circuit" for name in circuits)
+        overlaps = (
+            f"{summary[f'{name}_iou']:.3f} for the {spelled(name)} circuit" for name in circuits
+        )
         text += (
             "\n\nThe overlap of a circuit's salient map with the formula's (their intersection "
-            f"over their union) is{typical} {', and '.join(overlaps)}."
+            f"over their union) is{typical} {listed(overlaps)}."
         )
     if np.count_nonzero(np.isfinite(column(rows, "l2_empirical"))) < 2:
         return Section("Overview", text, terms=defined("σ", "θ", "L2"))
@@ -133,10 +136,10 @@ def _draw(rows: list[Row], figure: Figure) -> None:
     axes[1].set_title("The prediction against the histogram")
     axes[1].legend(loc="upper left")
 
-    for (name, errors), colour in zip(circuits.items(), cycle(_CIRCUIT_COLOURS)):
-        axes[2].semilogx(sigma, 100 * errors, "o", color=colour, label=name, **dots)
     if circuits:
-        axes[2].set_xlim(np.nanmin(sigma) / 1.3, np.nanmax(sigma) * 1.3)
+        axes[2].set(xlim=(np.nanmin(sigma) / 1.3, np.nanmax(sigma) * 1.3), xscale="log")
+        for name, errors in circuits.items():
+            axes[2].plot(sigma, 100 * errors, "o", color=COLOURS[name], label=spelled(name), **dots)
         axes[2].axhline(0, color=GREY, linewidth=1, zorder=0)
         reach = max(1, 1.3 * np.abs(axes[2].get_ylim()).max())
         axes[2].set(xlabel="σ of the formula", ylabel="error of the circuit's σ (%)")

@@ -17,6 +17,7 @@ from ksigma.runner.report import Section
 from ksigma.runner.rows import Row
 from ksigma.runner.words import sentence
 from ksigma.studies.threshold.explorer import View, explorer_view, trial_view
+from ksigma.studies.threshold.looks import COLOURS, spelled
 from ksigma.studies.threshold.measure import Item, Measurement, measure
 from ksigma.studies.threshold.recording import Firings, describe_recording
 from ksigma.studies.threshold.settings import ThresholdSettings
@@ -59,7 +60,7 @@ def portray(source: Source, measured: Measurement, name: str, seed: int) -> Port
     facts += "".join(f" {sentence(note)}" for note in notes)
     for kind, result in measured.circuits.items():
         if result.theta:
-            facts += f" The {kind} circuit finds θ = {result.theta:.4g}."
+            facts += f" The {spelled(kind)} circuit finds θ = {result.theta:.4g}."
         facts += "".join(f" {note}" for note in result.notes)
     rows = 2 if measured.circuits or _is_map(measured.responses) else 1
     caption = f"{source.label}: the responses, their histogram, and what passes the threshold."
@@ -129,7 +130,7 @@ def _maps(measured: Measurement) -> list[tuple[str, Floats, str, float | None]]:
     masks = {"formula": theory.salient(sizes)}
     # Of several circuits the last is shown, which is the most lifelike. The explorer has them all.
     if settled := [(n, r.detected) for n, r in measured.circuits.items() if r.converged]:
-        masks[f"{settled[-1][0]} circuit"] = settled[-1][1]
+        masks[f"{spelled(settled[-1][0])} circuit"] = settled[-1][1]
     maps: list[tuple[str, Floats, str, float | None]] = []
     if measured.image is not None:
         maps.append(("photograph", shrink(measured.image), "gray", None))
@@ -151,7 +152,12 @@ def _draw_histogram(measured: Measurement, ax: Axes) -> None:
 
 def _draw_course(measured: Measurement, ax: Axes) -> None:
     for name, result in measured.circuits.items():
-        ax.semilogy(result.times * 1e3, result.traces["s"] / measured.theory.sigma, label=name)
+        ax.semilogy(
+            result.times * 1e3,
+            result.traces["s"] / measured.theory.sigma,
+            color=COLOURS[name],
+            label=spelled(name),
+        )
     ax.axhline(1, color=GREY, linewidth=0.8, linestyle="--", zorder=0)
     ax.set(xlabel="time (ms)", ylabel="circuit's σ / formula's σ", ylim=(0.2, 5.1))
     ax.legend(loc="lower right")

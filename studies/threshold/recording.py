@@ -10,6 +10,7 @@ from ksigma.runner.rows import Row
 from ksigma.runner.runs import RunWriter
 from ksigma.signals import SpikeTrains
 from ksigma.studies.firing import firing_section
+from ksigma.studies.threshold.looks import spelled
 
 _IDEALIZED = (
     "Its encoders square the responses, its root cells take the root of their sum, and its "
@@ -38,8 +39,8 @@ def describe_recording(source: str, circuits: Mapping[str, CircuitResult]) -> Fi
     for name, result in circuits.items():
         if result.spikes:
             section, rows = firing_section(
-                f"How the {name} circuit fires",
-                f"This is the {name} circuit on {source}. "
+                f"How the {spelled(name)} circuit fires",
+                f"This is the {spelled(name)} circuit on {source}. "
                 + (_CORTICAL if name == "cortical" else _IDEALIZED),
                 f"firing-{name}",
                 result.spikes,

@@ -10,8 +10,16 @@ from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, column, headed
 from ksigma.runner.words import counted
 from ksigma.studies.terms import defined
+from ksigma.studies.threshold.looks import spelled
 
-_THEORY = {"exponent": "exponent", "l2_empirical": "L2, histogram", "l2_lambert": "L2, Lambert W"}
+_THEORY = {
+    "sigma": "σ",
+    "theta": "θ",
+    "exponent": "exponent",
+    "l2_empirical": "L2, histogram",
+    "l2_lambert": "L2, Lambert W",
+    "note": "note",
+}
 _SAMPLED = re.compile(r"(; )?\w+ circuit: .*")
 _TERMS = defined("σ", "θ", "overlap", "exponent", "L2")
 _TERMS["θ"] += " A dash means that the circuit did not converge."
@@ -40,28 +48,38 @@ def caveats(rows: list[Row], circuits: Sequence[str]) -> str:
     for name in circuits:
         if failed := sum(row[f"theta_{name}"] is None for row in measured):
             text += (
-                f" The {name} circuit did not converge on {counted(failed, 'input')}; its figures "
-                "here include the values that it ended on."
+                f" The {spelled(name)} circuit did not converge on {counted(failed, 'input')}; its "
+                "figures here include the values that it ended on."
             )
         if sampled := sum(f"{name} circuit: " in row["note"] for row in measured):
-            text += f" The {name} circuit saw only a sample of {counted(sampled, 'map')}."
+            text += (
+                f" In {counted(sampled, 'map')}, the {spelled(name)} circuit had fewer cells than "
+                "there are pixels, and saw an even sample of them."
+            )
     return text
 
 
 def tables(rows: list[Row], circuits: Sequence[str]) -> list[Section]:
     """The inputs that failed, and the thresholds of those that were measured."""
     rows = [row | {"note": _SAMPLED.sub("", row["note"])} for row in rows]  # the opening says it
-    headings = {"source": "input", "sigma": "σ", "theta": "θ"}
-    headings |= {f"theta_{name}": f"θ, {name}" for name in circuits}
-    headings |= {f"iou_{name}": f"overlap, {name}" for name in circuits}
-    headings |= _THEORY | {"note": "note"}
-    used = {key: heading for key, heading in headings.items() if any(row[key] for row in rows)}
     measured, order = [row for row in rows if row["sigma"] is not None], ""
     if circuits and len(measured) > 1:
         measured.sort(key=lambda row: -max(abs(row[f"end_error_{name}"]) for name in circuits))
         order = "The inputs on which a circuit was furthest from the formula come first."
-    good = headed(measured, used)
+
+    def table(title: str, text: str, headings: dict[str, str]) -> Section:
+        used = {key: heading for key, heading in headings.items() if any(r[key] for r in rows)}
+        terms = {term: x for term, x in _TERMS.items() if any(term in h for h in used.values())}
+        return Section(title, text, headed(measured, {"source": "input"} | used), terms=terms)
+
     bad = [{"input": r["source"], "reason": r["status"]} for r in rows if r["status"] != "ok"]
-    terms = {term: x for term, x in _TERMS.items() if any(term in h for h in used.values())}
-    both = Section("Inputs that failed", rows=bad), Section("Thresholds", order, good, terms=terms)
-    return [table for table in both if table.rows]
+    sections = [Section("Inputs that failed", rows=bad)]
+    if circuits:
+        headings = {"theta": "θ, formula"} | {
+            f"{key}_{name}": f"{heading}, {spelled(name)}"
+            for key, heading in (("theta", "θ"), ("iou", "overlap"))
+            for name in circuits
+        }
+        sections.append(table("The circuits' thresholds", order, headings))
+    sections.append(table("Thresholds", "", _THEORY))
+    return [section for section in sections if section.rows]

@@ -119,7 +119,7 @@ def test_the_run_reports_each_network_and_the_constructed_one(tmp_path):
 @pytest.mark.parametrize(
     ("eigenvalues", "words"),
     [
-        ((2.2, 2.1, 1.02), "does not settle near its critical point. Its median eigenvalue swings"),
+        ((2.2, 2.1, 1.02), "does not end near its critical point. Its median eigenvalue swings"),
         ((1.5, 1.05, 1.02), "ends near its critical point. Its median eigenvalue moves toward 1"),
         ((0.68, 0.63, 0.63), "stays about the same"),
     ],

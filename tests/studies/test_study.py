@@ -57,7 +57,7 @@ def test_a_small_study_computes_every_part(photos, tmp_path):
         assert row["controls"] or name == "spiking_survives_delay", name
         assert (tmp_path / "figures" / f"{name}.pdf").exists()
     assert rows["rate_equals_theory"]["verdict"] == "supported"
-    assert rows["noise_linear_gaussian"]["reason"].startswith("too few seeds: 2")
+    assert rows["noise_linear_gaussian"]["reason"].startswith("there are too few seeds (2)")
     images = run.to_dataframe("images")
     assert rows["ratio_published"]["estimate"] == (images.l2_empirical / images.sigma).median()
 
@@ -186,6 +186,7 @@ def test_the_command_for_an_inconclusive_claim_decides_it_at_the_same_level(
     assert (status, noise["verdict"], noise["more_needed"]) == (0, "inconclusive", 8)
     assert "MORE_IMAGES" in images["command"]
     assert noise["command"] in printed
+    assert noise["command"].count("--seeds") == 1
     assert ksigma(*shlex.split(noise["command"])[1:], "--jobs", 1, "--out", "b")[0] == 0
     second = open_run(tmp_path / "b")
     assert second.rows()[0]["verdict"] == "supported"

@@ -10,6 +10,7 @@ from ksigma.circuits import EnergyStage, ThresholdStage, find_contours, orientat
 from ksigma.errors import InputError, ParameterError
 from ksigma.stimuli import grating, read_colour, read_image
 from ksigma.studies import ThresholdSettings, open_run, run_threshold
+from ksigma.studies.threshold.overview import overview, summarize
 from ksigma.studies.threshold.tables import accuracy
 
 HOSTILE = "=SUM(A1) <img src=x onerror=alert(1)> $_$ [red]\x1b[31m.png"
@@ -249,7 +250,9 @@ def test_the_cortical_and_feedforward_circuits_have_columns_and_firing(ksigma, p
     assert firing["feedforward", "encoders"]["fano_factor"] == pytest.approx(1, abs=0.1)
     assert "low interval CV" in firing["feedforward", "roots"]["unusual"]
     assert "potential (mV)" in (run.folder / "figures/firing-cortical.csv").read_text()
-    assert "saw only a sample of 1 map" in (run.folder / "report.html").read_text()
+    assert (
+        "In 1 map, the cortical circuit had fewer cells" in (run.folder / "report.html").read_text()
+    )
 
 
 def test_bias_and_spread_count_unconverged_runs_and_not_unreadable_inputs():
@@ -302,3 +305,12 @@ def test_running_out_of_memory_fails_one_row(photos, tmp_path, monkeypatch):
     monkeypatch.setattr(ThresholdSettings, "respond", respond)
     rows = run_threshold(theory_only(photos), out=tmp_path / "out", workers=1).rows()
     assert [row["status"][:17] for row in rows] == ["ok", "ran out of memory", "ok"]
+
+
+def test_maps_that_were_scaled_to_one_sigma_are_drawn_without_a_warning():
+    rows = [
+        {"source": str(n), "status": "ok", "sigma": 0.001 * (1 + n % 2 * 2.2e-16)}
+        | {"l2_empirical": 0.0026 + n * 1e-5, "end_error_rate": 0.01, "end_iou_rate": 1}
+        for n in range(5)
+    ]
+    assert len(overview(rows, summarize(rows)).pictures) == 1

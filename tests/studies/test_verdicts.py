@@ -138,7 +138,8 @@ def test_too_few_images_or_seeds_are_inconclusive(tested, tmp_path):
     judged = verdict_on(tested, world(True, 0, tmp_path, images=7, seeds=2))
     assert judged.verdict == "inconclusive"
     assert "too few" in judged.reason
-    assert f"about {judged.needed - judged.count} more {judged.evidence.unit}" in judged.reason
+    more, unit = judged.needed - judged.count, judged.evidence.unit
+    assert f"about {more} more {unit[:-1] if more == 1 else unit} like" in judged.reason
 
 
 @pytest.mark.parametrize(

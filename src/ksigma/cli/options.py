@@ -199,7 +199,9 @@ def finish(run: "Run", columns: Sequence[str] = ()) -> None:
     summary.add_column(overflow="fold")
     for name, value in flatten(run.summary):
         summary.add_row(printable(name), printable(display(value)))
-    console.print(summary)
+    with console.capture() as captured:
+        console.print(summary)
+    typer.echo("\n".join(line.rstrip() for line in captured.get().splitlines()))
     console.print(f"\nReport: {printable(str(run.folder / 'report.html'))}", soft_wrap=True)
     if run.failures:
         console.print(f"{run.failures} of the items failed; results.csv gives each reason.")

@@ -154,7 +154,7 @@ def display(value: object) -> str:
     if value is None or (isinstance(value, Real) and math.isnan(value)):
         return "–"
     if isinstance(value, Real):
-        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e7 else f"{value:.4g}"
+        return f"{value:.0f}" if 9999.5 <= abs(float(value)) < 1e7 else f"{value:z.4g}"
     if isinstance(value, Path):
         return value.name
     if isinstance(value, Mapping):
@@ -163,6 +163,11 @@ def display(value: object) -> str:
         more = f" and {len(value) - 12} more" if len(value) > 12 else ""
         return ", ".join(map(display, value[:12])) + more or "–"
     return str(value)
+
+
+def _typeset(value: object) -> str:
+    """`display` for a page, where a number has the same minus sign as the text around it."""
+    return display(value).replace("-", "−") if isinstance(value, Real) else display(value)
 
 
 def _column_styles(rows: Sequence[Mapping[str, Any]]) -> dict[str, str]:
@@ -194,7 +199,7 @@ def _environment(folder: Path) -> Environment:
         lstrip_blocks=True,
     )
     environment.filters.update(
-        display=display,
+        display=_typeset,
         column_styles=_column_styles,
         prose=_prose,
         address=_address,

@@ -66,6 +66,12 @@ def simulation_file(recording: Recording, folder: Path) -> Path:
             files[str(stored["source"])] = path
     if not files:
         raise InputError(f"the run {folder.name} kept no spikes; simulate a spiking circuit")
+    if recording.source is not None and recording.source not in files:
+        raise InputError(
+            f"the run {folder.name} kept no spikes for the source {recording.source!r}, but "
+            f"only for {', '.join(map(repr, list(files)[:30]))}; a run keeps those of the inputs "
+            "that it pictures"
+        )
     return files[_choose(recording.source, files, "source", folder)]
 
 
