@@ -6,10 +6,9 @@ import numpy as np
 from harness import best_time, report
 from scipy import fft, ndimage
 
-from ksigma.circuits.attention import scene as scene_module
 from ksigma.circuits.attention.grid import Grid, Pool
 from ksigma.circuits.attention.normalization import Normalization, normalize
-from ksigma.circuits.attention.probe import contrast_table, pool_weights, probe
+from ksigma.circuits.attention.probe import contrast_table
 from ksigma.circuits.attention.published import published_figures
 from ksigma.circuits.attention.surround import pool_surround
 
@@ -66,24 +65,19 @@ def figures():
         response = (levels @ excitation) / (levels @ pooled + 1e-6)
         return np.squeeze(response) + model.unmodulated_baseline
 
-    def ours():
-        scene_module.blur.cache_clear()
-        pool_weights.cache_clear()
-        return published_figures(probe)
-
     def theirs():
         over_theta.cache_clear()
         over_x.cache_clear()
         return published_figures(respond)
 
-    for pair in zip(ours().values(), theirs().values(), strict=True):
+    for pair in zip(published_figures().values(), theirs().values(), strict=True):
         np.testing.assert_allclose(*([*curves.responses.values()] for curves in pair), 1e-9)
     ready = best_time(theirs, 15)
     peers = {
         "NumPy with the same shortcuts and ready matrices": ready,
         "the same, making its matrices": ready + best_time(lambda: matrices(grid), 15),
     }
-    report("The nine figures' curves", best_time(ours, 15), peers, 2)
+    report("The nine figures' curves", best_time(published_figures, 15), peers, 2)
 
 
 def sheet(features, positions, patch=False):

@@ -1,223 +1,296 @@
-"""The closed form for many scenes at once, under parameters that keep changing: what a fit needs.
+"""The closed form at a few neurons, for many scenes, contrasts and parameters at once.
 
-Scenes that are alike along one axis share their profiles along it, and a profile is kept until a
-width on which it depends changes. The sums are `probe.respond`'s.
+Stimuli and attention fields are sums of separable terms, and the pools are separable. With no
+exponent, S is also linear in the contrasts c::
+
+    S(θ, x) = Σ_stimulus c · Σ_term  pool(A_θ · D_θ)(θ) · pool(A_x · D_x)(x)
+
+so a curve costs a few one-dimensional sums, and never a sheet for each of its points. If the
+stimuli differ along only one axis, D is one separable term and so is Dⁿ. Any other scene with an
+exponent needs its whole sheet.
 """
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from itertools import groupby
-from typing import Literal, NamedTuple, get_args
+from functools import cache
+from typing import Literal, get_args
 
 import numpy as np
 
 from ksigma.arrays import Floats, Ints
-from ksigma.circuits.attention.grid import Axis
-from ksigma.circuits.attention.probe import Constants, Profiles, pool_weights, respond
-from ksigma.circuits.attention.scene import Scene, blur, rise_factors, spotlight
+from ksigma.circuits.attention.grid import Axis, Grid
+from ksigma.circuits.attention.normalization import OVERFLOW, Normalization, divide, excite
+from ksigma.circuits.attention.profiles import (
+    EXPONENT,
+    GAIN,
+    MIXTURE,
+    OWN,
+    SUPPRESSION,
+    pool,
+    profile,
+    renew,
+)
+from ksigma.circuits.attention.scene import Scene
+from ksigma.errors import InputError
+from ksigma.fast.kernels import inlined, kernel
 
 SceneParameter = Literal[
-    "attention_gain",
-    "attention_width",
     "attention_feature_width",
-    "stimulation_width",
+    "attention_width",
     "stimulation_feature_width",
-    "suppression_width",
+    "stimulation_width",
     "suppression_feature_width",
-    "sigma",
+    "suppression_width",
+    "attention_gain",
     "exponent",
     "modulated_baseline",
+    "sigma",
     "unmodulated_baseline",
 ]
+PARAMETERS: tuple[str, ...] = get_args(SceneParameter)
+_GAIN, _EXPONENT, _BASELINE, _SIGMA, _RESTING = range(6, 11)  # after each width over θ and x
 
 FIELD_PARAMETERS = {
     "attention_gain": "peak",
-    "attention_width": "width",
     "attention_feature_width": "feature_width",
+    "attention_width": "width",
 }
 """The parameters that belong to the attention fields, and what an `Attention` calls them."""
 
-_POOLS = {
-    f"{pool}{infix}_width": (pool, dimension)
-    for pool in ("stimulation", "suppression")
-    for infix, dimension in (("", "space"), ("_feature", "feature"))
-}
+_EVERYWHERE, _NOWHERE = (0.0, math.inf), (1e30, 1.0)  # centres and widths of Gaussians of 1 and 0
 
 
-def model_parameters(scene: Scene) -> dict[str, float]:
-    """The scene's value of each `SceneParameter` that its attention fields do not hold."""
-    model = scene.model
-    widths = {name: getattr(getattr(model, pool), along) for name, (pool, along) in _POOLS.items()}
-    return widths | {name: getattr(model, name) for name in Constants._fields}
+def parameters_of(model: Normalization) -> dict[str, float]:
+    """The value of each of `PARAMETERS`, in that order."""
+    narrow, wide = model.stimulation, model.suppression
+    widths = narrow.feature, narrow.space, wide.feature, wide.space
+    constants = model.exponent, model.modulated_baseline, model.sigma, model.unmodulated_baseline
+    return dict(zip(PARAMETERS, (OWN, OWN, *widths, OWN, *constants), strict=True))
 
 
 def with_parameters(scene: Scene, values: Mapping[str, float]) -> Scene:
-    """The scene with some of `SceneParameter` changed; those of attention, in every field."""
-    fields = {key: values[name] for name, key in FIELD_PARAMETERS.items() if name in values}
-    model = scene.model.model_dump()
-    model.update({name: values[name] for name in Constants._fields if name in values})
-    for name in _POOLS.keys() & values.keys():
-        model[_POOLS[name][0]][_POOLS[name][1]] = values[name]
-    return scene.replace(
-        attention=[each.replace(**fields) for each in scene.attention], model=model
-    )
-
-
-class Recorded(NamedTuple):
-    """A scene, and the preferred feature and place of the neuron that is recorded in it."""
-
-    scene: Scene
-    theta: float
-    x: float
+    """The scene with some of `PARAMETERS` changed; those of attention, in every field."""
+    now = parameters_of(scene.model) | dict(values)
+    fields = {key: now[name] for name, key in FIELD_PARAMETERS.items() if now[name] != OWN}
+    pools = {
+        name: {"space": now[f"{name}_width"], "feature": now[f"{name}_feature_width"]}
+        for name in ("stimulation", "suppression")
+    }
+    model = pools | {name: now[name] for name in PARAMETERS[_EXPONENT:]}
+    return scene.replace(attention=[dict(each) | fields for each in scene.attention], model=model)
 
 
 class SceneBatch:
-    """The response in many conditions, each of which is a scene at some contrasts.
+    """Many conditions, each of which is a scene at some contrasts.
 
     Parameters
     ----------
-    recorded
-        The scenes, which share one model and one grid.
+    scenes, grid
+        The stimuli and attention fields, and their sheet. No scene's own model or grid is read.
+    theta, x
+        The features and the places of the recorded neurons, as [scene, site].
     scene
-        Which of them each condition shows.
+        Which scene each condition shows.
     contrasts
         As [condition, stimulus], with zeros where a scene has fewer stimuli than another.
-    slots
-        For each `SceneParameter` that will be given: which of its values each condition takes.
+    strengths
+        What multiplies each field's A − 1, as [condition, field].
     """
 
     def __init__(
         self,
-        recorded: Sequence[Recorded],
+        scenes: Sequence[Scene],
+        grid: Grid,
+        theta: Floats,
+        x: Floats,
         scene: Ints,
         contrasts: Floats,
-        slots: Mapping[str, Ints],
+        strengths: Floats | float = 1.0,
     ) -> None:
-        self._contrasts = contrasts
-        self._slots = {name: slots[name] for name in get_args(SceneParameter) if name in slots}
-        self._own = model_parameters(recorded[0].scene)
-        fields = max(len(each.scene.attention) for each in recorded)
-        self._strengths = np.ones((len(scene), 1 + fields))
-        shape = contrasts.shape[1], fields
-        self._axes = [_lay_out(recorded, scene, self._slots, shape, axis) for axis in (0, 1)]
-
-    def stages(self, values: Mapping[str, Floats]) -> tuple[Floats, ...]:
-        """D, A, S and R in each condition, for an array of `values` of each parameter."""
-        theta, x = (
-            (_profiles(axis, *(values[name].tobytes() for name in axis.names)), rows)
-            for axis, rows in self._axes
+        stimuli, fields = contrasts.shape[1], max(len(each.attention) for each in scenes)
+        sources, sites = stimuli + 1 + fields, max(theta.shape[1], x.shape[1])
+        self._axes, self._sites, self._scene = (grid.theta, grid.x), (theta, x), scene
+        self._stimuli = stimuli
+        shapes = np.array([_shapes(each, stimuli, fields) for each in scenes], np.float64)
+        self._shapes = shapes.reshape(len(scenes), 2, sources, 4)
+        self._levels = np.empty((len(scene), sources))
+        self._levels[:, :stimuli], self._levels[:, stimuli] = contrasts, 1.0
+        self._levels[:, stimuli + 1 :] = strengths
+        self._kept = (
+            np.empty((len(scenes), 2, sites, sources)),
+            np.empty((len(scenes), 2, sites, stimuli + 1, 1 + fields)),
+            np.zeros((len(scenes), 2, MIXTURE + stimuli)),
+            np.empty((2, sources + 2, 2 * max(grid.features, grid.positions))),
+            np.zeros((2, sources + 1, 4)),
         )
-        constants = (
-            values[name][self._slots[name], None, None]
-            if name in self._slots and len(values[name]) > 1
-            else np.array(values[name] if name in self._slots else self._own[name], ndmin=3)
-            for name in Constants._fields
-        )
-        stages = respond(self._contrasts, self._strengths, theta, x, Constants(*constants))
-        return tuple(stage.ravel() for stage in stages)
+
+    def stages(self, values: Floats, index: Ints) -> Floats:
+        """D, A, S and R as [stage, trial, condition, theta, x].
+
+        In each trial and condition, `PARAMETERS` are ``values[trial, index[condition]]``.
+        """
+        theta, x = self._sites
+        stages = np.empty((4, len(values), len(self._scene), theta.shape[1], x.shape[1]))
+        layout = self._axes, self._sites, self._shapes, self._scene, self._levels
+        if not _respond(stages, values, index, *layout, *self._kept):
+            self._pool_sheets(stages, values, index)
+        return stages
+
+    def _pool_sheets(self, stages: Floats, values: Floats, index: Ints) -> None:
+        """Fill in S and R where nothing separates. NumPy's power is faster than numba's."""
+        stimuli = self._stimuli
+
+        @cache
+        def along(axis: int, scene: int, *settings: float) -> tuple[Floats, Floats]:
+            own, shapes = self._axes[axis], self._shapes[scene, axis]
+            rows = np.empty((len(shapes), own.count))
+            for k, (row, shape) in enumerate(zip(rows, shapes, strict=True)):
+                profile(row, own.start, own, shape, k - stimuli, np.array(settings))
+            return rows, weights(own, settings[SUPPRESSION], *self._sites[axis][scene].tolist())
+
+        @cache
+        def weights(axis: Axis, width: float, *sites: float) -> Floats:
+            return axis.weights(sites, width)
+
+        @cache
+        def pooled(condition: int, *now: float) -> Floats:
+            scene = self._scene[condition]
+            over_theta, pool_theta = along(0, scene, *now[0:_GAIN:2], now[_GAIN])
+            over_x, pool_x = along(1, scene, *now[1:_GAIN:2], now[_GAIN])
+            terms = self._levels[condition] * over_theta.T
+            gain = terms[:, stimuli:] @ over_x[stimuli:]
+            terms[:, stimuli] = now[_BASELINE]
+            drive = terms[:, : stimuli + 1] @ over_x[: stimuli + 1]
+            excitation = excite(np.maximum(drive, 0, out=drive), gain, now[_EXPONENT])
+            return np.maximum(pool_theta @ excitation @ pool_x.T, 0)
+
+        for trial, condition in np.argwhere(np.isnan(stages[2, :, :, 0, 0])).tolist():
+            now, own = values[trial, index[condition]].tolist(), stages[:, trial, condition]
+            own[2] = pooled(condition, *now[:_SIGMA])
+            own[3] = divide(own[3], own[2], now[_SIGMA] ** now[_EXPONENT], now[_RESTING])
 
 
-class _View(NamedTuple):
-    """All that one axis sees of a scene."""
+def _shapes(scene: Scene, stimuli: int, fields: int) -> list[float]:
+    """The shapes of the sources along θ and then along x, filled up to so many of each kind."""
+    theta: list[float] = []
+    x: list[float] = []
+    for s in scene.stimuli + scene.stimuli[:1] * (stimuli - len(scene.stimuli)):
+        theta += s.theta, s.feature_width, s.wrap, 1.0
+        x += s.x, s.width, False, 1.0
+    for shapes in (theta, x):
+        shapes += *_EVERYWHERE, False, 1.0
+    for a in scene.attention:
+        for shapes, centre, width in ((theta, a.theta, a.feature_width), (x, a.x, a.width)):
+            shapes += (
+                *(_EVERYWHERE if centre is None else (centre, width)),
+                a.shape == "cross",
+                a.peak,
+            )
+    absent = [*_NOWHERE, False, 1.0] * (fields - len(scene.attention))
+    return theta + absent + x + absent
 
-    stimuli: tuple[tuple[float, float, bool], ...]  # centre, width, wrap
-    fields: tuple[tuple[float | None, float, float, str], ...]  # centre, width, peak, shape
 
+@kernel
+def _respond(
+    stages: Floats,
+    values: Floats,
+    index: Ints,
+    axes: tuple[Axis, Axis],
+    sites: tuple[Floats, Floats],
+    shapes: Floats,
+    scenes: Ints,
+    levels: Floats,
+    at_sites: Floats,
+    sums: Floats,
+    kept: Floats,
+    rows: Floats,
+    keys: Floats,
+) -> bool:
+    """Fill `stages`, and say whether that is all. Where a sheet is needed, S is NaN and R is E.
 
-@dataclass(frozen=True, eq=False)
-class _Layout:
-    """The distinct views of one axis.
-
-    Each comes with its slot for each given parameter in `names`, and with its recorded sites as
-    bytes. A row of the axis's profiles is one site of one view.
+    A scene's `at_sites` and `sums` last for as long as the settings that are `kept` for them.
     """
+    stimuli, terms, finished = sums.shape[3] - 1, sums.shape[4], True
+    settings = np.empty(MIXTURE + stimuli)
+    for trial in range(len(values)):
+        for condition in range(len(scenes)):
+            scene, level, now, own = (
+                scenes[condition],
+                levels[condition],
+                values[trial],
+                index[condition],
+            )
+            n, baseline, sigma = now[own[_EXPONENT]], now[own[_BASELINE]], now[own[_SIGMA]]
+            linear, total = n == 1, 0.0
+            for k in range(stimuli):
+                total += level[k]
+            alike = (
+                linear or _alike(shapes[scene, 0], stimuli),
+                linear or _alike(shapes[scene, 1], stimuli),
+            )
+            separable = linear or (baseline == 0 and (alike[0] or alike[1]))
+            finished &= separable
 
-    index: int
-    axis: Axis
-    views: list[tuple[_View, list[int], bytes]]
-    rows: int
-    shape: tuple[int, int]  # the most stimuli and fields of any scene
-    names: list[str]
-    own: dict[str, float]
+            for axis in range(2):
+                for k in range(GAIN):
+                    settings[k] = now[own[2 * k + axis]]
+                settings[GAIN], settings[EXPONENT] = now[own[_GAIN]], n if separable else 1.0
+                # The overall contrast factors out, so one mixture of stimuli needs one sum.
+                mixed = separable and total > 0 and not alike[axis]
+                for k in range(stimuli):
+                    settings[MIXTURE + k] = level[k] / total if mixed else 1.0 * (k == 0)
+                if renew(kept[scene, axis], settings):
+                    at = scene, axis
+                    pool(
+                        at_sites[at],
+                        sums[at],
+                        axes[axis],
+                        sites[axis][scene],
+                        shapes[at],
+                        settings,
+                        rows[axis],
+                        keys[axis],
+                    )
 
-
-def _names(axis: int) -> list[str]:
-    infix = "" if axis else "_feature"
-    parts = "stimulation", "suppression", "attention"
-    return [*(f"{part}{infix}_width" for part in parts), "attention_gain"]
-
-
-def _lay_out(
-    recorded: Sequence[Recorded],
-    scene: Ints,
-    slots: Mapping[str, Ints],
-    shape: tuple[int, int],
-    axis: int,
-) -> tuple[_Layout, Ints]:
-    """One axis (0 is the feature and 1 is space), and each condition's row of its profiles."""
-    centre, width = ("x", "width") if axis else ("theta", "feature_width")
-    distinct: dict[_View, int] = {}
-    numbers = []
-    for each in recorded:
-        shown, attended = each.scene.stimuli, each.scene.attention
-        shown += shown[:1] * (shape[0] - len(shown))
-        view = _View(
-            tuple((getattr(s, centre), getattr(s, width), s.wrap and not axis) for s in shown),
-            tuple((getattr(a, centre), getattr(a, width), a.peak, a.shape) for a in attended),
-        )
-        numbers.append(distinct.setdefault(view, len(distinct)))
-    names, views = [name for name in _names(axis) if name in slots], list(distinct)
-    sites = np.array([getattr(each, centre) for each in recorded], float)
-    keys = np.column_stack([np.array(numbers)[scene], *(slots[n] for n in names), sites[scene]])
-    keys, rows = np.unique(keys, axis=0, return_inverse=True)
-    kept = [
-        (views[int(number)], list(map(int, own)), np.array([key[-1] for key in run]).tobytes())
-        for (number, *own), run in groupby(keys.tolist(), lambda key: key[:-1])
-    ]
-    first = recorded[0].scene
-    sampled, model = getattr(first.grid, centre), model_parameters(first)
-    return _Layout(axis, sampled, kept, len(keys), shape, names, model), rows.ravel()
-
-
-@lru_cache(maxsize=8)
-def _profiles(layout: _Layout, *given: bytes) -> Profiles:
-    axis, values = layout.axis, [np.frombuffer(each).tolist() for each in given]
-    stimulation, suppression, attention, gain = _names(layout.index)
-    stimuli, fields = layout.shape
-    # The sources are the stimuli, then 1, then the fields; the site is one more sample.
-    sources = np.zeros((layout.rows, stimuli + 1 + fields, axis.count + 1))
-    sources[:, stimuli] = 1
-    pools, stop = [], 0
-    for view, slots, sites in layout.views:
-        now = layout.own | {n: v[s] for n, v, s in zip(layout.names, values, slots, strict=True)}
-        pools.append(pool_weights(axis, sites, now[suppression]))
-        start, stop = stop, stop + len(pools[-1])
-        profiles = {
-            k: _drive(axis, sites, *s, now[stimulation]) for k, s in enumerate(view.stimuli)
-        }
-        for k, (centre, width, peak, shape) in enumerate(view.fields, stimuli + 1):
-            bump = _bump(axis, sites, centre, now.get(attention, width))
-            profiles[k] = rise_factors(now.get(gain, peak), shape, bump, bump)[layout.index]
-        for k, profile in profiles.items():
-            sources[start:stop, k, :-1] = profile[: axis.count]
-            sources[start:stop, k, -1] = profile[axis.count :]
-    drive, gains = sources[:, :stimuli], sources[:, stimuli:]
-    site, sheet, pool = np.s_[..., -1:], np.s_[..., :-1], np.concatenate(pools)[:, None]
-    return Profiles(drive[site], gains[site], drive[sheet], gains[sheet], pool)
+            for i in range(stages.shape[3]):
+                for j in range(stages.shape[4]):
+                    drive, gain, suppression = baseline, 0.0, 0.0
+                    for k in range(stimuli):
+                        drive += level[k] * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
+                    for term in range(terms):
+                        source = stimuli + term
+                        gain += (
+                            level[source]
+                            * at_sites[scene, 0, i, source]
+                            * at_sites[scene, 1, j, source]
+                        )
+                        for k in range(stimuli + 1 if linear else 1):
+                            size = total**n if not linear else level[k] if k < stimuli else baseline
+                            pooled = sums[scene, 0, i, k, term] * sums[scene, 1, j, k, term]
+                            suppression += size * level[source] * pooled
+                    # Rounding can take an attention field whose peak is 0 just below it.
+                    gain, suppression = max(gain, 0.0), max(suppression, 0.0)
+                    excitation = gain * _power(max(drive, 0.0), n)
+                    if not excitation + suppression < np.inf:
+                        raise InputError(OVERFLOW)
+                    response = excitation / (suppression + _power(sigma, n)) + now[own[_RESTING]]
+                    stages[0, trial, condition, i, j] = drive
+                    stages[1, trial, condition, i, j] = gain
+                    stages[2, trial, condition, i, j] = suppression if separable else np.nan
+                    stages[3, trial, condition, i, j] = response if separable else excitation
+    return finished
 
 
-# Each of these is at the axis's samples and then at the sites.
+@inlined
+def _alike(shapes: Floats, stimuli: int) -> bool:
+    """Whether the stimuli differ only along the other axis."""
+    same = True
+    for k in range(1, stimuli):
+        for field in range(3):
+            same &= shapes[k, field] == shapes[0, field]
+    return same
 
 
-@lru_cache(maxsize=256)
-def _drive(
-    axis: Axis, sites: bytes, centre: float, width: float, wrap: bool, field: float
-) -> Floats:
-    places = axis.points.tobytes(), sites
-    return np.concatenate([blur(axis, centre, width, field, at, wrap) for at in places])
-
-
-@lru_cache(maxsize=256)
-def _bump(axis: Axis, sites: bytes, centre: float | None, width: float) -> Floats:
-    return spotlight(axis, np.append(axis.points, np.frombuffer(sites)), centre, width)
+@inlined
+def _power(base: float, exponent: float) -> float:
+    return base if exponent == 1 else base**exponent

@@ -5,11 +5,10 @@ condition stands for a whole contrast response, tuning curve or set of stimulus 
 """
 
 from collections.abc import Iterator, Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from ksigma.circuits.attention.batch import Recorded
 from ksigma.circuits.attention.grid import Grid
 from ksigma.circuits.attention.normalization import Normalization
 from ksigma.circuits.attention.scene import Attention, Scene, Stimulus
@@ -28,6 +27,14 @@ Fields = Annotated[dict[str, bool | float | str], BeforeValidator(_as_fields)]
 def columns_of(fields: Mapping[str, object]) -> dict[str, str]:
     """The column of each field that is taken from one."""
     return {k: v for k, v in fields.items() if isinstance(v, str) and k not in ("shape", "wrap")}
+
+
+class Recorded(NamedTuple):
+    """A scene, and the preferred feature and place of the neuron that is recorded in it."""
+
+    scene: Scene
+    theta: float
+    x: float
 
 
 class Condition(Parameters):

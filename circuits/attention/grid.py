@@ -5,9 +5,8 @@ grid, with steps of 1, that is the authors' convention; on any other it approxim
 integral. Space is padded with zeros and the feature axis wraps.
 """
 
-from dataclasses import dataclass
 from math import sqrt
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,13 +23,12 @@ MAX_FEATURES = 4096
 REACH = 13.0
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(NamedTuple):
     """`count` evenly spaced samples of space, or of a feature that wraps after the last."""
 
     start: float
     step: float
-    count: int
+    count: int  # type: ignore[assignment]
     wraps: bool
 
     @property

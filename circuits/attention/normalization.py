@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import MultiIndex
 
+OVERFLOW = "the stimulus drive overflows; scale the stimulus and sigma down"
+
 
 class NormalizationParameters(Parameters):
     """What every form of the model does to the stimulus drive.
@@ -101,25 +103,22 @@ class NormalizationParameters(Parameters):
         return divide(excitation, suppression, self.semi_saturation, self.unmodulated_baseline)
 
 
-def excite(drive: Floats, attention: Floats, exponent: Floats | float) -> Floats:
+def excite(drive: Floats, attention: Floats, exponent: float) -> Floats:
     """The excitatory drive E = A·Dⁿ."""
     with np.errstate(over="ignore"):
-        excitation = attention * (drive if np.equal(exponent, 1).all() else drive**exponent)
+        excitation = attention * (drive if exponent == 1 else drive**exponent)
     if not np.isfinite(excitation.max()):
-        raise InputError("the stimulus drive overflows; scale the stimulus and sigma down")
+        raise InputError(OVERFLOW)
     return excitation
 
 
 def divide(
-    excitation: Floats,
-    suppression: Floats,
-    semi_saturation: Floats | float,
-    baseline: Floats | float,
+    excitation: Floats, suppression: Floats, semi_saturation: float, baseline: float
 ) -> Floats:
     """The response R = E/(S + σⁿ), with its baseline."""
     response = suppression + semi_saturation
     np.divide(excitation, response, out=response)
-    if np.count_nonzero(baseline):
+    if baseline:
         response += baseline
     return response
 

@@ -11,15 +11,15 @@ attention fields from 1. Each of these is a profile over θ times a profile over
 under the stimulation field.
 """
 
-from functools import lru_cache
 from typing import Annotated, Literal, Self
 
 import numpy as np
 from pydantic import Field, model_validator
 
-from ksigma.arrays import Floats, check_size
-from ksigma.circuits.attention.grid import REACH, Axis, Grid, Width
+from ksigma.arrays import Floats
+from ksigma.circuits.attention.grid import Axis, Grid, Width
 from ksigma.circuits.attention.normalization import Normalization
+from ksigma.circuits.attention.profiles import blur, rise_factors
 from ksigma.parameters import Fraction, NonNegative, Parameters, Positive
 
 Gain = Annotated[float, Field(ge=0, le=1e6)]
@@ -105,10 +105,10 @@ class Stimulus(Timed):
         list of numpy.ndarray
             Its two factors: over `theta` and over `x`.
         """
-        field, at_theta, at_x = model.stimulation, theta.tobytes(), x.tobytes()
+        field, wrap = model.stimulation, float(self.wrap)
         return [
-            blur(grid.theta, self.theta, self.feature_width, field.feature, at_theta, self.wrap),
-            blur(grid.x, self.x, self.width, field.space, at_x, wrap=False),
+            _blurred(grid.theta, theta, self.theta, self.feature_width, wrap, field.feature),
+            _blurred(grid.x, x, self.x, self.width, 0.0, field.space),
         ]
 
 
@@ -148,7 +148,7 @@ class Attention(Timed):
         list of numpy.ndarray
             The two factors of A − 1.
         """
-        return rise_factors(self.peak, self.shape, over_feature, over_space)
+        return list(rise_factors(self.peak, self.shape == "cross", over_feature, over_space))
 
     def rise(self, grid: Grid, theta: Floats, x: Floats) -> list[Floats]:
         """How far this field lies above 1.
@@ -169,14 +169,6 @@ class Attention(Timed):
             spotlight(grid.theta, theta, self.theta, self.feature_width),
             spotlight(grid.x, x, self.x, self.width),
         )
-
-
-def rise_factors(peak: float, shape: str, over_feature: Floats, over_space: Floats) -> list[Floats]:
-    """`Attention.combine`, for a field of any `peak` and `shape`."""
-    rise = peak - 1
-    if shape == "cross":
-        return [rise * (1 + rise * over_feature), 1 + rise * over_space]
-    return [rise * over_feature, over_space]
 
 
 def spotlight(axis: Axis, points: Floats, centre: float | None, width: float) -> Floats:
@@ -319,30 +311,10 @@ def _stack(terms: list[list[Floats]]) -> tuple[Floats, Floats]:
     return np.array(over_theta), np.array(over_x)
 
 
-@lru_cache(maxsize=64)
-def blur(axis: Axis, centre: float, width: float, field: float, at: bytes, wrap: bool) -> Floats:
-    """A Gaussian patch under a stimulation field, `at` float64 coordinates (bytes, to hash).
-
-    The patch is sampled on the axis, subdivided if it is too coarse for the patch or the field.
-    """
-    targets = np.frombuffer(at)
-    parts = np.ceil(axis.step / min(width, field) - 1e-9)
-    step = axis.step / parts
-    start, count = axis.start - (axis.step - step) / 2, parts * axis.count
-    middle, reach = (centre - start) / step, REACH * width / step
-    if wrap:
-        reach = min(reach, count / 2)
-        first, stop = np.ceil(middle - reach), np.ceil(middle + reach)
-    else:
-        first, stop = max(0, np.ceil(middle - reach)), min(count, np.ceil(middle + reach))
-    check_size(int(stop - first) * len(targets), "a stimulus sampled at its stimulation width")
-    offsets = step * (first - middle + np.arange(int(stop - first)))
-    patch = step * np.exp(-0.5 * (offsets / width) ** 2)
-    blurred: Floats
-    if parts == 1 and len(patch) and at == axis.points.tobytes():  # then each lag recurs
-        lags = step * np.arange(1 - stop, count - first)
-        blurred = np.convolve(axis.density(lags, field), patch, "valid")
-    else:
-        blurred = axis.density(np.subtract.outer(targets - centre, offsets), field) @ patch
-    blurred.flags.writeable = False
-    return blurred
+def _blurred(axis: Axis, at: Floats, *patch: float) -> Floats:
+    """`blur` at any coordinates."""
+    drive = np.empty(len(at))
+    runs = drive[None] if np.array_equal(at, axis.points) else drive[:, None]
+    for run, first in zip(runs, at, strict=False):
+        blur(run, float(first), axis, *patch)
+    return drive

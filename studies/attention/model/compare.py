@@ -12,7 +12,6 @@ from ksigma.analysis.gain.data import check_options, choose_likelihood, numeric_
 from ksigma.analysis.gain.likelihood import Cells, Likelihood
 from ksigma.analysis.gain.search import Optimum
 from ksigma.arrays import Floats, Ints
-from ksigma.circuits.attention.batch import model_parameters
 from ksigma.circuits.attention.design import Design
 from ksigma.errors import NoResultError, ParameterError
 from ksigma.results import Result
@@ -218,12 +217,8 @@ def solve_variants(
                 f"{cells.observations} rows are too few for the {count} parameters of {name!r}"
             )
         optima[name] = space.solve(found)
-        held = model_parameters(predictor.layout.scenes[0][0].scene)
-        values = space.decode(optima[name].values)
-        found.append(
-            {key: np.full(len(cells.mean), value) for key, value in held.items()}
-            | {key: values[key][slot] for key, (_, slot) in predictor.slots.items()}
-        )
+        values = space.decode(optima[name].values)[0]
+        found.append({key: values[slots.index] for key, slots in predictor.slots.items()})
     return {name: (space, optima[name]) for name, space in spaces.items()}
 
 

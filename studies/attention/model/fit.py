@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,8 @@ from ksigma.analysis.gain.likelihood import MISFIT_LEVEL
 from ksigma.analysis.gain.search import Optimum
 from ksigma.analysis.intervals import Interval
 from ksigma.arrays import Floats
-from ksigma.circuits.attention.batch import FIELD_PARAMETERS, model_parameters
+from ksigma.circuits.attention.batch import FIELD_PARAMETERS, PARAMETERS, with_parameters
+from ksigma.circuits.attention.profiles import OWN
 from ksigma.circuits.attention.scene import Scene
 from ksigma.errors import ParameterError
 from ksigma.results import Result, axes_or_new
@@ -53,13 +55,13 @@ class ModelFit(Result):
     def __init__(self, space: Space, optimum: Optimum, level: float) -> None:
         self._space, self._optimum, self._predictor = space, optimum, space.predictor
         self.layout = space.predictor.layout
-        self._values = space.decode(optimum.values)
+        self._values = space.decode(optimum.values)[0]
         self.parameters, self.likelihood = len(space.names), space.cells.likelihood
         self._noise = space.cells.noise(optimum.means, self.parameters)
         self._rise = self._noise.dispersion * self._noise.critical(level)
 
     def __repr__(self) -> str:
-        return f"ModelFit({', '.join(self._space.places)})"
+        return f"ModelFit({', '.join(self._predictor.fitted)})"
 
     @cached_property
     def p_fit(self) -> float | None:
@@ -78,7 +80,9 @@ class ModelFit(Result):
         for index, (title, name) in enumerate(zip(self._titles, space.names, strict=True)):
             coordinates = np.array([self._optimum.values[index], *self._limits(index)])
             ceiling = 1.0 if name == "lapse" else math.inf
-            estimates[title] = Interval(*space.natural(name, coordinates).clip(0, ceiling).tolist())
+            estimates[title] = Interval(
+                *space.natural(coordinates, index).clip(0, ceiling).tolist()
+            )
         return estimates
 
     @cached_property
@@ -116,17 +120,10 @@ class ModelFit(Result):
         float
             Its estimate.
         """
-        predictor = self._predictor
-        if name not in predictor.slots:
-            own = model_parameters(predictor.layout.scenes[0][0].scene)
-            if name in own:
-                return own[name]
-            raise ParameterError(f"name must be one of {[*predictor.slots | own]}, not {name!r}")
-        columns, keys = predictor.fitted.get(name, ()), predictor.slots[name][0]
-        key = tuple(label(labels.get(column)) for column in columns)
-        if key not in keys:
-            raise ParameterError(f"{name} needs {', '.join(columns)} to be one of {keys[:12]}")
-        return float(self._values[name][keys.index(key)])
+        if name not in self._predictor.slots or self._value(name, labels) == OWN:
+            known = [n for n, s in self._predictor.slots.items() if self._values[s.place][0] != OWN]
+            raise ParameterError(f"name must be one of {known}, not {name!r}")
+        return self._value(name, labels)
 
     def scene(self, condition: str, /, **columns: Any) -> Scene:
         """The fitted model of one row of the table, for `probe` or either circuit to run.
@@ -145,12 +142,11 @@ class ModelFit(Result):
             Its response times the value of `scale` is the fitted rate. Its `model` is the fitted
             `Normalization`.
         """
-        layout, slots = self.layout, self._predictor.slots
-        scene = layout.design.scene(label(condition), **columns)
-        labels = {layout.condition: condition} | columns
-        unused = ("scale", "lapse", *(() if scene.attention else FIELD_PARAMETERS))
-        values = {name: self.value(name, **labels) for name in slots if name not in unused}
-        return self._predictor.scene(scene, values)
+        scene = self.layout.design.scene(label(condition), **columns)
+        labels = {self.layout.condition: condition} | columns
+        used = [name for name in PARAMETERS if scene.attention or name not in FIELD_PARAMETERS]
+        values = {name: self._value(name, labels) for name in used}
+        return with_parameters(scene.replace(grid=self._predictor.grid), values)
 
     def predict(self, data: Data) -> Floats:
         """The fitted means of any rows.
@@ -170,11 +166,13 @@ class ModelFit(Result):
         layout, cell = Layout.of(
             design, data, own.layout.condition, own.layout.neuron, own.layout.labels
         )
-        other, values = Predictor(layout, own.variant, own.chance), {}
-        for name, (keys, _) in other.slots.items():
-            rows = (dict(zip(own.fitted.get(name, ()), key, strict=True)) for key in keys)
-            values[name] = np.array([self.value(name, **row) for row in rows])
-        return other.means(values)[cell]
+        other = Predictor(layout, own.variant, own.chance)
+        values = [
+            self._value(name, dict(zip(own.fitted.get(name, ()), key, strict=True)))
+            for name, slots in other.slots.items()
+            for key in slots.keys
+        ]
+        return other.means(np.array([values])).take(cell)
 
     def columns(self) -> list[dict[str, Any]]:
         """A row for each estimate: its interval, and the reason if it is undetermined."""
@@ -223,6 +221,15 @@ class ModelFit(Result):
         draw_curves(ax, self._predictor, self.points(), self.predict, panel, residuals)
         return ax
 
+    def _value(self, name: str, labels: Mapping[str, object]) -> float:
+        columns, slots = self._predictor.fitted.get(name, ()), self._predictor.slots[name]
+        key = tuple(label(labels.get(column)) for column in columns)
+        if key not in slots.keys:
+            raise ParameterError(
+                f"{name} needs {', '.join(columns)} to be one of {slots.keys[:12]}"
+            )
+        return float(self._values[slots.place][slots.keys.index(key)])
+
     @cached_property
     def _titles(self) -> list[str]:
         pairs = zip(self._space.names, self._space.labels, strict=True)
@@ -251,6 +258,7 @@ class ModelFit(Result):
         half, low, high = self._half_widths[index], space.problem.low, space.problem.high
         half = half if half < (high[index] - low[index]) / 8 else math.inf
         below, above = optimum.values[index] - half, optimum.values[index] + half
-        return below if below > low[index] else -math.inf, above if above < high[
-            index
-        ] else math.inf
+        return (
+            below if below > low[index] else -math.inf,
+            above if above < high[index] else math.inf,
+        )

@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from ksigma.analysis.gain.data import encode, numeric_column
 from ksigma.arrays import Floats, Ints
-from ksigma.circuits.attention.batch import Recorded
-from ksigma.circuits.attention.design import Design, columns_of
+from ksigma.circuits.attention.design import Design, Recorded, columns_of
 from ksigma.errors import InputError
 
 Data = Mapping[str, Any]

@@ -147,7 +147,7 @@ class _Experiment:
             separate=first.fitted, values=first.variant.values | self.settings.truth
         )
         true = replace(first, variant=variant)
-        return true.means(true.given)
+        return np.asarray(true.means(true.given[None])[0])
 
     @cached_property
     def noiseless(self) -> Cells:

@@ -6,9 +6,9 @@ With R the response of the recorded neuron in the closed form::
     d′   = scale · (R − R₀)        R₀ is the response with the first stimulus, the target, left out
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from statistics import median
 from typing import Annotated, Literal, Self
 
 import numpy as np
@@ -18,14 +18,13 @@ from ksigma.analysis.gain.likelihood import proportion_correct
 from ksigma.arrays import Floats, Ints
 from ksigma.circuits.attention.batch import (
     FIELD_PARAMETERS,
-    Recorded,
+    PARAMETERS,
     SceneBatch,
     SceneParameter,
-    model_parameters,
+    parameters_of,
     with_parameters,
 )
 from ksigma.circuits.attention.grid import Grid
-from ksigma.circuits.attention.scene import Scene
 from ksigma.errors import ParameterError
 from ksigma.parameters import NonNegative, Parameters
 from ksigma.studies.attention.model.layout import Layout
@@ -83,8 +82,26 @@ class Variant(Parameters):
 
 
 @dataclass(frozen=True)
+class Slots:
+    """One parameter's values: their labels, their `place` in a vector, and each cell's `group`."""
+
+    keys: list[tuple[str, ...]]
+    place: slice
+    group: Ints
+
+    @cached_property
+    def index(self) -> Ints:
+        """Where in the vector each cell's value lies."""
+        return np.asarray(self.place.start + self.group)
+
+
+@dataclass(frozen=True)
 class Predictor:
-    """A variant on the cells of an experiment. `chance` is that of choices, and None for rates."""
+    """A variant on the cells of an experiment. `chance` is that of choices, and None for rates.
+
+    All its parameters' values lie in one vector, with the fitted ones first. Its methods take
+    several such vectors at once, as [trial, value].
+    """
 
     layout: Layout
     variant: Variant
@@ -105,11 +122,16 @@ class Predictor:
         return fitted
 
     @cached_property
-    def slots(self) -> dict[str, tuple[list[tuple[str, ...]], Ints]]:
-        """For each parameter that is fitted or held: its values' labels, and each cell's value."""
-        names = dict.fromkeys([*self.fitted, *self.variant.values])
-        slots = {name: self.layout.groups(self.fitted.get(name, ())) for name in names}
-        if (count := sum(len(keys) for keys, _ in slots.values())) > MAX_PARAMETERS:
+    def slots(self) -> dict[str, Slots]:
+        """Where the values of each parameter lie in the vector."""
+        slots, stop = {}, 0
+        shared = self.layout.groups(())
+        for name in dict.fromkeys([*self.fitted, *self.variant.values, *PARAMETERS]):
+            columns = self.fitted.get(name)
+            keys, group = self.layout.groups(columns) if columns else shared
+            slots[name] = Slots(keys, slice(stop, stop + len(keys)), group)
+            stop += len(keys)
+        if (count := sum(len(slots[name].keys) for name in self.fitted)) > MAX_PARAMETERS:
             raise ParameterError(
                 f"the variant has {count:,} parameters, past the limit of {MAX_PARAMETERS:,}; "
                 "fit groups of neurons apart"
@@ -117,20 +139,23 @@ class Predictor:
         return slots
 
     @cached_property
-    def given(self) -> dict[str, Floats]:
-        """The values of the parameters in `slots`, as the variant or else the design gives them."""
-        first = self.layout.scenes[0][0].scene
-        fields = [field for each in self.layout.scenes[0] for field in each.scene.attention]
-        own = model_parameters(first) | {"scale": 1.0, "lapse": 0.0}
+    def given(self) -> Floats:
+        """The vector, as the variant or else the design gives it."""
+        scenes = [each.scene for each in self.layout.scenes[0]]
+        fields = [field for scene in scenes for field in scene.attention]
+        own = parameters_of(self.layout.design.model) | {"scale": 1.0, "lapse": 0.0}
         for name, key in FIELD_PARAMETERS.items():
-            if name in self.slots and not fields:
-                raise ParameterError(f"{name} is named, but no condition has an attention field")
-            own[name] = float(np.median([getattr(field, key) for field in fields] or [0]))
+            if name in self.fitted or name in self.variant.values:
+                if not fields:
+                    raise ParameterError(
+                        f"{name} is named, but no condition has an attention field"
+                    )
+                own[name] = median(getattr(field, key) for field in fields)
         stated: dict[str, float | dict[str, float]] = {**own, **dict(self.variant.values.items())}
-        given = {name: _spread(name, stated[name], keys) for name, (keys, _) in self.slots.items()}
-        for extreme in (np.min, np.max):  # the scene checks each value's range
-            with_parameters(first, {name: float(extreme(each)) for name, each in given.items()})
-        return given
+        given = {name: _spread(name, stated[name], each.keys) for name, each in self.slots.items()}
+        for extreme in (min, max) if self.variant.values else ():  # the scene checks each range
+            with_parameters(scenes[0], {name: extreme(each) for name, each in given.items()})
+        return np.array([value for each in given.values() for value in each])
 
     @cached_property
     def grid(self) -> Grid:
@@ -140,8 +165,7 @@ class Predictor:
             return design.grid
 
         def moved(name: str, plain: float) -> bool:
-            value = self.given.get(name, getattr(design.model, name))
-            return name in self.fitted or bool(np.any(value != plain))
+            return name in self.fitted or bool(self.given[self.slots[name].place][0] != plain)
 
         def alike(*keys: str) -> bool:
             seen = ({tuple(getattr(s, k) for k in keys) for s in each.stimuli} for each in scenes)
@@ -151,45 +175,44 @@ class Predictor:
         sheets = moved("exponent", 1) and (moved("modulated_baseline", 0) or not separable)
         return THIN_GRID if sheets else Grid()
 
-    def stages(self, values: Mapping[str, Floats]) -> tuple[Floats, ...]:
-        """D, A, S and R in each cell."""
-        return tuple(stage[: len(self.layout)] for stage in self._batch.stages(values))
+    def stages(self, values: Floats) -> Floats:
+        """D, A, S and R as [stage, trial, cell]. For choices, the cells without targets follow."""
+        batch, index = self._batch
+        return batch.stages(values, index)[..., 0, 0]
 
-    def signal(self, values: Mapping[str, Floats]) -> Floats:
-        """What `scale` multiplies, in each cell."""
-        response, cells = self._batch.stages(values)[-1], len(self.layout)
-        return response if self.chance is None else response[:cells] - response[cells:]
+    def signal(self, values: Floats) -> Floats:
+        """What `scale` multiplies, as [trial, cell]."""
+        response: Floats = self.stages(values)[-1]
+        if self.chance is None:
+            return response
+        cells = len(self.layout)
+        return response[:, :cells] - response[:, cells:]
 
-    def means(self, values: Mapping[str, Floats], signal: Floats | None = None) -> Floats:
-        """Each cell's rate or proportion correct; `signal` saves computing that again."""
-        signal = self.signal(values) if signal is None else signal
-        scaled = signal * values["scale"][self.slots["scale"][1]]
+    def means(self, values: Floats) -> Floats:
+        """The rate or proportion correct, as [trial, cell]."""
+        scaled = self.signal(values) * values.take(self.slots["scale"].index, axis=1)
         if self.chance is None:
             return scaled
-        return proportion_correct(scaled, self.chance, values["lapse"][self.slots["lapse"][1]])
-
-    def scene(self, scene: Scene, values: Mapping[str, float]) -> Scene:
-        """One of the design's scenes, with these values and on this variant's grid."""
-        return with_parameters(scene.replace(grid=self.grid), values)
+        return proportion_correct(scaled, self.chance, values[:, self.slots["lapse"].index])
 
     @cached_property
-    def _batch(self) -> SceneBatch:
+    def _batch(self) -> tuple[SceneBatch, Ints]:
         recorded, scene, contrasts = self.layout.scenes
-        if self.grid != recorded[0].scene.grid:
-            recorded = [Recorded(s.replace(grid=self.grid), *site) for s, *site in recorded]
-        slots = {name: slot for name, (_, slot) in self.slots.items()}
-        if self.chance is not None:  # each cell once more, without its target
+        index = np.array([self.slots[name].index for name in PARAMETERS]).T.copy()
+        if self.chance is not None:
             blank = contrasts * (np.arange(contrasts.shape[1]) > 0)
             scene, contrasts = np.tile(scene, 2), np.concatenate([contrasts, blank])
-            slots = {name: np.tile(slot, 2) for name, slot in slots.items()}
-        return SceneBatch(recorded, scene, contrasts, slots)
+            index = np.tile(index, (2, 1))
+        scenes, *sites = zip(*recorded, strict=True)
+        theta, x = np.array(sites)[..., None]
+        return SceneBatch(scenes, self.grid, theta, x, scene, contrasts), index
 
 
-def _spread(name: str, value: float | dict[str, float], keys: list[tuple[str, ...]]) -> Floats:
+def _spread(name: str, value: float | dict[str, float], keys: list[tuple[str, ...]]) -> list[float]:
     """One value for each of `keys`. Labels in several columns are joined by a comma and a space."""
     if not isinstance(value, dict):
-        return np.full(len(keys), float(value))
+        return [float(value)] * len(keys)
     folded, labels = {k.casefold(): v for k, v in value.items()}, [", ".join(key) for key in keys]
     if missing := [label for label in labels if label.casefold() not in folded]:
         raise ParameterError(f"{name} has no value for {missing[0]!r}; it needs one for {labels}")
-    return np.array([folded[label.casefold()] for label in labels], float)
+    return [folded[label.casefold()] for label in labels]

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
-from ksigma.circuits.attention.batch import Recorded, SceneBatch, with_parameters
-from ksigma.circuits.attention.design import Design
+from ksigma.circuits.attention.batch import PARAMETERS, SceneBatch, parameters_of, with_parameters
+from ksigma.circuits.attention.design import Design, Recorded
 from ksigma.circuits.attention.grid import Grid
-from ksigma.circuits.attention.probe import scene_stages
+from ksigma.circuits.attention.probe import probe_stages, scene_stages
+from ksigma.circuits.attention.profiles import blur, gaussian
 from ksigma.circuits.attention.scene import Attention, Scene, Stimulus
 from ksigma.errors import InputError, ParameterError
 
@@ -46,10 +47,14 @@ def test_each_condition_is_its_scene_under_its_own_values(second, count):
     contrasts = rng.random((12, 2)) * np.c_[np.arange(12) != 5, scene > 1]
     names = list(RANGES)[:count]
     slots = {name: rng.integers(3, size=12) for name in names}
-    batch = SceneBatch(recorded, scene, contrasts, slots)
-    for _ in range(2):  # nothing that is kept may outlive the values
-        values = {name: rng.uniform(*RANGES[name], 3) for name in names}
-        expected = []
+    index = np.transpose([3 * k + slots.get(n, 0 * scene) for k, n in enumerate(PARAMETERS)]).copy()
+    sites = np.array([each[1:] for each in recorded], float).T.copy()[..., None]
+    batch = SceneBatch([each.scene for each in recorded], GRID, *sites, scene, contrasts)
+    values = {name: [value] * 3 for name, value in parameters_of(scenes[0].model).items()}
+    trials, expected = [], []
+    for changed in (names, names, *([name] for name in names)):  # nothing kept may go stale
+        values |= {name: rng.uniform(*RANGES[name], 3) for name in changed}
+        trials.append(np.ravel([*values.values()]))
         for cell, (plain, theta, x) in enumerate(recorded[i] for i in scene):
             own = with_parameters(plain, {n: values[n][slots[n][cell]] for n in names})
             shown = [
@@ -57,7 +62,66 @@ def test_each_condition_is_its_scene_under_its_own_values(second, count):
             ]
             sheets = vars(scene_stages(own.replace(stimuli=shown))).values()
             expected.append([sheet[9 + theta // 20, 30 + x // 2] for sheet in sheets])
-        assert_allclose(np.transpose(batch.stages(values)), expected, rtol=1e-9, atol=1e-18)
+    stages = [batch.stages(np.array(part), index) for part in (trials[:1], trials[1:])]
+    assert_allclose(np.concatenate(stages, axis=1).reshape(4, -1).T, expected, 1e-9, 1e-18)
+
+
+@pytest.mark.parametrize("width", [1e-6, 0.7, 9, 1e6])
+@pytest.mark.parametrize("axis", [GRID.theta, GRID.x])
+def test_the_compiled_gaussian_is_the_plain_one(axis, width):
+    for first in (0.0, -37.25, 4000.0):
+        found = np.empty(300)
+        gaussian(found, first, 1.5, 380.0 * axis.wraps, float(width), 1.0)
+        assert_allclose(found, axis.bump(first + 1.5 * np.arange(300), width), rtol=2e-13)
+
+
+@pytest.mark.parametrize(("width", "field", "parts"), [(20, 60, 1), (5, 30, 4), (45, 7, 3)])
+@pytest.mark.parametrize("wrap", [0.0, 1.0])
+def test_a_blur_is_the_sum_over_a_subdivided_axis(width, field, parts, wrap):
+    axis, fine = GRID.theta, GRID.replace(features=19 * parts).theta
+    patch = fine.bump(fine.points - 171, width)
+    patch = patch if wrap else np.exp(-0.5 * ((fine.points - 171) / width) ** 2)
+    found = np.empty(19)
+    blur(found, axis.start + 3.3, axis, 171.0, float(width), wrap, float(field))
+    assert_allclose(found, fine.weights(axis.points + 3.3, field) @ patch, 1e-12, 1e-30)
+
+
+@pytest.mark.parametrize("centre", [0.3, 35.0, 59.0])
+@pytest.mark.parametrize(("width", "field"), [(2.0, 2.0), (3.0, 7.0), (4.0, 4.0)])
+def test_a_blur_over_space_is_the_same_sum_near_an_end_and_clear_of_it(centre, width, field):
+    axis, found = GRID.x, np.empty(61)
+    blur(found, axis.start, axis, centre, width, 0.0, field)
+    patch = axis.bump(axis.points - centre, width)
+    assert_allclose(found, axis.weights(axis.points, field) @ patch, 1e-12, 1e-30)
+
+
+@pytest.mark.parametrize(("exponent", "baseline"), [(1, 1e-4), (2, 0), (2, 1e-4)])
+def test_neurons_between_the_samples_pool_the_same_sheet(exponent, baseline):
+    scene = Scene(
+        stimuli=[Stimulus(), SECOND["another feature"]],
+        attention=[Attention(x=4, theta=20, width=6, shape="cross")],
+        model={"exponent": exponent, "modulated_baseline": baseline},
+        grid=GRID,
+    )
+    theta, x = np.array([3.0, 23, 0, -500]), np.array([-60.9, 0.5, 2.5, 60.9])
+    stages, whole = probe_stages(scene, theta=theta, x=x), scene_stages(scene)
+    excitation = whole.attention_field * whole.stimulus_drive**exponent
+    pooled = GRID.theta.weights(theta, 360) @ excitation @ GRID.x.weights(x, 20).T
+    assert_allclose(stages.suppressive_drive, pooled, 1e-12)
+    for found, factors, constant in (
+        (stages.stimulus_drive, scene.drives(theta, x), baseline),
+        (stages.attention_field, scene.gains(theta, x), 0),
+    ):
+        assert_allclose(found, factors[0].T @ factors[1] + constant, 1e-12)
+
+
+@pytest.mark.parametrize(
+    ("model", "named"),
+    [({"stimulation": {"space": 1e-7}}, "past the limit"), ({"exponent": 8}, "overflows")],
+)
+def test_what_the_kernel_cannot_compute_is_named(model, named):
+    with pytest.raises(InputError, match=named):
+        probe_stages(Scene(stimuli=[Stimulus()], model=model), x=0, contrasts=[1e60])
 
 
 def test_a_design_takes_numbers_from_columns():
