@@ -118,7 +118,7 @@ class SceneBatch:
         self._levels[:, stimuli + 1 :] = strengths
         self._kept = (
             np.empty((len(scenes), 2, sites, sources)),
-            np.empty((len(scenes), 2, sites, stimuli + 1, 1 + fields)),
+            np.empty((len(scenes), 2, sites, stimuli + 1, sources)),
             np.zeros((len(scenes), 2, MIXTURE + stimuli)),
             np.empty((2, sources + 2, 2 * max(grid.features, grid.positions))),
             np.zeros((2, sources + 1, 4)),
@@ -210,74 +210,52 @@ def _respond(
 
     A scene's `at_sites` and `sums` last for as long as the settings that are `kept` for them.
     """
-    stimuli, terms, finished = sums.shape[3] - 1, sums.shape[4], True
+    stimuli, finished = sums.shape[3] - 1, True
     settings = np.empty(MIXTURE + stimuli)
     for trial in range(len(values)):
-        for condition in range(len(scenes)):
-            scene, level, now, own = (
-                scenes[condition],
-                levels[condition],
-                values[trial],
-                index[condition],
-            )
+        for cell in range(len(scenes)):
+            scene, c, now, own = scenes[cell], levels[cell], values[trial], index[cell]
             n, baseline, sigma = now[own[_EXPONENT]], now[own[_BASELINE]], now[own[_SIGMA]]
-            linear, total = n == 1, 0.0
+            alike = _alike(shapes[scene, 0], stimuli), _alike(shapes[scene, 1], stimuli)
+            factored = n != 1 and baseline == 0 and (alike[0] or alike[1])
+            sheet, total = n != 1 and not factored, 0.0
+            finished &= not sheet
             for k in range(stimuli):
-                total += level[k]
-            alike = (
-                linear or _alike(shapes[scene, 0], stimuli),
-                linear or _alike(shapes[scene, 1], stimuli),
-            )
-            separable = linear or (baseline == 0 and (alike[0] or alike[1]))
-            finished &= separable
+                total += c[k]
 
             for axis in range(2):
                 for k in range(GAIN):
                     settings[k] = now[own[2 * k + axis]]
-                settings[GAIN], settings[EXPONENT] = now[own[_GAIN]], n if separable else 1.0
-                # The overall contrast factors out, so one mixture of stimuli needs one sum.
-                mixed = separable and total > 0 and not alike[axis]
+                settings[GAIN], settings[EXPONENT] = now[own[_GAIN]], n if factored else 1.0
+                # The total contrast factors out of Dⁿ, so one mixture of stimuli needs one sum.
+                mixed = factored and total > 0 and not alike[axis]
                 for k in range(stimuli):
-                    settings[MIXTURE + k] = level[k] / total if mixed else 1.0 * (k == 0)
+                    settings[MIXTURE + k] = c[k] / total if mixed else k == 0
                 if renew(kept[scene, axis], settings):
-                    at = scene, axis
-                    pool(
-                        at_sites[at],
-                        sums[at],
-                        axes[axis],
-                        sites[axis][scene],
-                        shapes[at],
-                        settings,
-                        rows[axis],
-                        keys[axis],
-                    )
+                    given = axes[axis], sites[axis][scene], shapes[scene, axis], settings
+                    pool(at_sites[scene, axis], sums[scene, axis], *given, rows[axis], keys[axis])
 
             for i in range(stages.shape[3]):
                 for j in range(stages.shape[4]):
+                    theta, x = at_sites[scene, 0, i], at_sites[scene, 1, j]
+                    pooled_theta, pooled_x = sums[scene, 0, i], sums[scene, 1, j]
                     drive, gain, suppression = baseline, 0.0, 0.0
                     for k in range(stimuli):
-                        drive += level[k] * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
-                    for term in range(terms):
-                        source = stimuli + term
-                        gain += (
-                            level[source]
-                            * at_sites[scene, 0, i, source]
-                            * at_sites[scene, 1, j, source]
-                        )
-                        for k in range(stimuli + 1 if linear else 1):
-                            size = total**n if not linear else level[k] if k < stimuli else baseline
-                            pooled = sums[scene, 0, i, k, term] * sums[scene, 1, j, k, term]
-                            suppression += size * level[source] * pooled
-                    # Rounding can take an attention field whose peak is 0 just below it.
-                    gain, suppression = max(gain, 0.0), max(suppression, 0.0)
-                    excitation = gain * _power(max(drive, 0.0), n)
+                        drive += c[k] * theta[k] * x[k]
+                    for term in range(stimuli, len(c)):
+                        gain += c[term] * theta[term] * x[term]
+                        for k in range(1 if factored else stimuli + 1):
+                            size = total**n if factored else c[k] if k < stimuli else baseline
+                            suppression += size * c[term] * pooled_theta[k, term] * pooled_x[k, term]
+                    gain, suppression = _power(gain, 1.0), _power(suppression, 1.0)
+                    excitation = gain * _power(drive, n)
                     if not excitation + suppression < np.inf:
                         raise InputError(OVERFLOW)
                     response = excitation / (suppression + _power(sigma, n)) + now[own[_RESTING]]
-                    stages[0, trial, condition, i, j] = drive
-                    stages[1, trial, condition, i, j] = gain
-                    stages[2, trial, condition, i, j] = suppression if separable else np.nan
-                    stages[3, trial, condition, i, j] = response if separable else excitation
+                    stages[0, trial, cell, i, j] = drive
+                    stages[1, trial, cell, i, j] = gain
+                    stages[2, trial, cell, i, j] = np.nan if sheet else suppression
+                    stages[3, trial, cell, i, j] = excitation if sheet else response
     return finished
 
 
@@ -293,4 +271,5 @@ def _alike(shapes: Floats, stimuli: int) -> bool:
 
 @inlined
 def _power(base: float, exponent: float) -> float:
-    return base if exponent == 1 else base**exponent
+    """Rectified: rounding, or a search past the end of a range, can take a sum below 0."""
+    return 0.0 if base < 0 else base if exponent == 1 else base**exponent

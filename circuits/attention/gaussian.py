@@ -15,6 +15,8 @@ from numpy.typing import DTypeLike
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.grid import REACH
 
+_BLOCK = 24  # columns of a band that are multiplied at once: fewer starve BLAS, more are mostly zeros
+
 
 @dataclass(frozen=True)
 class Precision:
@@ -80,9 +82,8 @@ def _band(
 ) -> Band:
     """A Gaussian around each centre, over `length` samples."""
     reach, blocks = int(precision.reach * width + 0.5), []
-    size = 8 if np.ptp(centres[:2]) > 1 else 16  # larger blocks would be mostly zeros
-    for first in range(0, len(centres), size):
-        own = centres[first : first + size]
+    for first in range(0, len(centres), _BLOCK):
+        own = centres[first : first + _BLOCK]
         if precision.reflect:
             taps = np.round(own).astype(int) + np.arange(-reach, reach + 1)[:, None]
         else:
@@ -95,5 +96,5 @@ def _band(
         low, high = folded.min(), folded.max() + 1
         block = np.zeros((high - low, len(own)))
         np.add.at(block, (folded - low, np.arange(len(own))), weights)
-        blocks.append((slice(low, high), slice(first, first + size), block.astype(dtype)))
+        blocks.append((slice(low, high), slice(first, first + _BLOCK), block.astype(dtype)))
     return Band(len(centres), blocks)

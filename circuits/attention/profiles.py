@@ -139,7 +139,7 @@ def pool(
     rows: Floats,
     keys: Floats,
 ) -> None:
-    """Each profile as [site, source], and the pooled products as [site, term of Dⁿ, term of A].
+    """Each profile as [site, source], and the pooled products as [site, source in Dⁿ, source in A].
 
     `rows` holds the profiles, then the pool's weights and the drive's power. They last from one
     call to the next, and `keys` says what they were computed from.
@@ -179,9 +179,9 @@ def pool(
             )
         around = weights[count - sample : 2 * count - sample]
         for k in range(stimuli + 1 if linear else 1):
-            for term in range(sources - stimuli):
-                total = _sum_of_products(around, rows[k] if linear else power, rows[stimuli + term])
-                sums[site, k, term] = step * total
+            for term in range(stimuli, sources):
+                drives = rows[k] if linear else power
+                sums[site, k, term] = step * _sum_of_products(around, drives, rows[term])
 
 
 @inlined
