@@ -28,6 +28,29 @@ def dense(stimulus, attention, kernels):
     return excitation / (pool_theta @ excitation @ pool_x + 1e-6)
 
 
+def by_halves(weights):
+    """`weights @ values`, for an odd count, as two products with the even and the odd part."""
+    middle = len(weights) // 2
+    near, far = weights[middle:, middle:], weights[middle:, middle::-1]
+    on_even, on_odd = (near + far) / 2, (near - far) / 2
+    on_even[:, 0] /= 2
+
+    def apply(values):
+        upper, lower, result = values[middle:], values[middle::-1], np.empty(values.shape)
+        even, odd = on_even @ (upper + lower), on_odd @ (upper - lower)
+        np.add(even, odd, out=result[middle:])
+        np.subtract(even, odd, out=result[middle::-1])
+        return result
+
+    return apply
+
+
+def symmetric(stimulus, attention, products):
+    (drive_theta, drive_x), (pool_theta, pool_x) = products
+    excitation = attention * drive_theta(drive_x(stimulus.T).T)
+    return excitation / (pool_theta(pool_x(excitation.T).T) + 1e-6)
+
+
 def by_fft(stimulus, attention, spectra, length):
     def convolve(values, spectrum):
         shape = len(values), length
@@ -49,6 +72,9 @@ def figures():
 
     @cache
     def over_x(centre, width):
+        if abs(centre) + 13 * width < 200:  # clear of the ends, it is one wider Gaussian
+            both = np.hypot(width, 5)
+            return width / both * grid.x.bump(xs - centre, both)
         return grid.x.bump(xs - centre, width) @ drive_x
 
     def respond(scene, *, x=None, theta=0.0, contrasts=None):
@@ -95,8 +121,10 @@ def sheet(features, positions, patch=False):
         fft.rfft2(np.outer(theta[0], grid.x.density(lags, width)))
         for (theta, _), width in zip(kernels, (5, 20), strict=True)
     ]
+    products = [[by_halves(weights) for weights in pair] for pair in kernels]
     peers = {
         "NumPy with ready matrices": lambda: dense(stimulus, attention, kernels),
+        "the same by even and odd parts": lambda: symmetric(stimulus, attention, products),
         "SciPy FFT with ready spectra": lambda: by_fft(stimulus, attention, spectra, length),
     }
     for peer in peers.values():

@@ -9,6 +9,7 @@ from scipy import optimize, special
 
 from ksigma.analysis.gain.curve import MODELS
 from ksigma.analysis.gain.fit import fit_gain
+from ksigma.analysis.gain.search import FINE, ROUGH
 from ksigma.studies.attention.model.compare import fit_normalization
 from ksigma.studies.attention.model.variant import Variant
 
@@ -26,7 +27,9 @@ def density(offsets, width):
 def full_model():
     """Each peer has its matrices and the stimulus drive ready; ksigma reads the design.
 
-    The dense peer has one start, at the true values. The others have five, as ksigma does.
+    The dense peer has one start, at the true values. The others have five, as ksigma does. The
+    last also takes ksigma's shortcuts: a Jacobian in one batch, and full precision only for the
+    best start.
     """
     truth = NEURON | {"scale": 2}
     data, _ = simulate(RISING, CONTRASTS, truth, "counts", 20, np.random.default_rng(0))
@@ -52,38 +55,68 @@ def full_model():
         pooled = pooled_theta * (over_x * field) @ pool_x[300]
         return own * field[300] / (CONTRASTS * pooled + sigma)
 
-    def with_scipy(respond, starts):
+    def deviations(mean):
+        return np.sign(mean - counts) * np.sqrt(2 * special.kl_div(counts, mean))
+
+    def starts(count):
+        offsets = np.random.default_rng(0).uniform(-1, 1, (count, 5))
+        offsets[0] = 0
+        return np.log([*truth.values()]) + offsets
+
+    def with_scipy(respond, count):
         def residuals(logs):
             gain, width, sigma, resting, scale = np.exp(logs)
             fields = (1 + (gain - 1) * bump(X - centre, width) for centre in (-100, 100))
-            mean = 20 * scale * (np.concatenate([respond(f, sigma) for f in fields]) + resting)
-            return np.sign(mean - counts) * np.sqrt(2 * special.kl_div(counts, mean))
+            response = np.concatenate([respond(field, sigma) for field in fields])
+            return deviations(20 * scale * (response + resting))
 
-        offsets = np.random.default_rng(0).uniform(-1, 1, (starts, 5)) * np.arange(starts)[
-            :, None
-        ].clip(0, 1)
-        found = [
-            optimize.least_squares(residuals, np.log([*truth.values()]) + offset, method="lm")
-            for offset in offsets
-        ]
+        found = [optimize.least_squares(residuals, start, method="lm") for start in starts(count)]
         return np.exp(min(found, key=lambda each: each.cost).x)
+
+    weights = pooled_theta * over_x * pool_x[300]
+    near = weights > 1e-18 * weights.max()
+    offsets = np.r_[X[near], 100] - np.array([[-100], [100]])  # the neuron's own place is last
+    weights, total, steps = weights[near], weights.sum(), 1e-7 * np.eye(6, 5, -1)
+
+    def batch(logs):
+        gain, width, sigma, resting, scale = np.exp(logs).T[..., None, None]
+        rise = (gain - 1) * bump(offsets, width)
+        pooled = total + rise[..., :-1] @ weights[:, None]
+        response = own * (1 + rise[..., -1:]) / (CONTRASTS * pooled + sigma)
+        return deviations((20 * scale * (response + resting)).reshape(len(logs), -1))
+
+    def slopes(logs):
+        residuals = batch(logs + steps)
+        return (residuals[1:] - residuals[0]) / 1e-7
+
+    def descend(start, tolerance):
+        logs, _, outcome, *_ = optimize.leastsq(
+            lambda logs: batch(logs[None])[0], start, (), slopes, True, True, tolerance
+        )
+        return outcome["fvec"] @ outcome["fvec"], tuple(logs)
+
+    def batched():
+        _, best = min(descend(start, ROUGH) for start in starts(5))
+        return np.exp(descend(best, FINE)[1])
 
     def ours():
         fit = fit_normalization(data, RISING, Variant(free=list(NEURON)), likelihood="poisson").fit
         return [fit.value(name) for name in truth]
 
-    seconds, optimum = best_time(ours), ours()
-    for name, respond, starts, target in (
-        ("a dense NumPy model", dense, 1, 10),
-        ("one sheet a condition, pooled only at the neuron", one_sheet, 5, 2),
-        ("one-dimensional sums written for this design", separable, 5, 2),
+    for name, peer, repeats, target in (
+        ("a dense NumPy model", lambda: with_scipy(dense, 1), 2, 10),
+        (
+            "one sheet a condition, pooled only at the neuron",
+            lambda: with_scipy(one_sheet, 5),
+            15,
+            2,
+        ),
+        ("one-dimensional sums written for this design", lambda: with_scipy(separable, 5), 15, 2),
+        ("those sums with the same shortcuts", batched, 15, 2),
     ):
-        found = []
-        peer = best_time(
-            lambda r=respond, s=starts, f=found: f.append(with_scipy(r, s)), 2, warm_up=False
-        )
-        np.testing.assert_allclose(found[0], optimum, rtol=1e-4)
-        report("One fit of the full model", seconds, {f"SciPy around {name}": peer}, target)
+        np.testing.assert_allclose(peer(), ours(), rtol=1e-4)
+        peers = {f"SciPy around {name}": best_time(peer, repeats, warm_up=False)}
+        report("One fit of the full model", best_time(ours, 15), peers, target)
 
 
 def curves():

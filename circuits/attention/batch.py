@@ -28,11 +28,10 @@ from ksigma.circuits.attention.profiles import (
     SUPPRESSION,
     pool,
     profile,
-    renew,
 )
 from ksigma.circuits.attention.scene import Scene
 from ksigma.errors import InputError
-from ksigma.fast.kernels import inlined, kernel
+from ksigma.fast.kernels import kernel
 
 SceneParameter = Literal[
     "attention_feature_width",
@@ -118,10 +117,10 @@ class SceneBatch:
         self._levels[:, stimuli + 1 :] = strengths
         self._kept = (
             np.empty((len(scenes), 2, sites, sources)),
-            np.empty((len(scenes), 2, sites, stimuli + 1, sources)),
+            np.empty((len(scenes), 2, sites, stimuli + 1, 1 + fields)),
             np.zeros((len(scenes), 2, MIXTURE + stimuli)),
             np.empty((2, sources + 2, 2 * max(grid.features, grid.positions))),
-            np.zeros((2, sources + 1, 4)),
+            np.zeros((2, sources + 1, 6)),
         )
 
     def stages(self, values: Floats, index: Ints) -> Floats:
@@ -133,20 +132,32 @@ class SceneBatch:
         stages = np.empty((4, len(values), len(self._scene), theta.shape[1], x.shape[1]))
         layout = self._axes, self._sites, self._shapes, self._scene, self._levels
         if not _respond(stages, values, index, *layout, *self._kept):
-            self._pool_sheets(stages, values, index)
+            # NumPy raises to a power several times as fast as numba does.
+            n, sigma, resting = (
+                values[:, index[:, k], None, None] for k in (_EXPONENT, _SIGMA, _RESTING)
+            )
+            if len(sheets := np.argwhere(np.isnan(stages[2, :, :, 0, 0]))):
+                self._pool_sheets(stages[2], sheets, values, index)
+            excitation = excite(np.maximum(stages[0], 0), stages[1], n)
+            stages[3] = divide(excitation, stages[2], sigma**n, resting)
         return stages
 
-    def _pool_sheets(self, stages: Floats, values: Floats, index: Ints) -> None:
-        """Fill in S and R where nothing separates. NumPy's power is faster than numba's."""
+    def _pool_sheets(self, suppression: Floats, sheets: Ints, values: Floats, index: Ints) -> None:
+        """Fill in S where nothing separates, at these pairs of a trial and a condition."""
         stimuli = self._stimuli
 
         @cache
-        def along(axis: int, scene: int, *settings: float) -> tuple[Floats, Floats]:
-            own, shapes = self._axes[axis], self._shapes[scene, axis]
-            rows = np.empty((len(shapes), own.count))
-            for k, (row, shape) in enumerate(zip(rows, shapes, strict=True)):
-                profile(row, own.start, own, shape, k - stimuli, np.array(settings))
-            return rows, weights(own, settings[SUPPRESSION], *self._sites[axis][scene].tolist())
+        def profiles(axis: Axis, shapes: bytes, *given: float) -> Floats:
+            sources, settings = np.frombuffer(bytearray(shapes)).reshape(-1, 4), np.array(given)
+            rows = np.empty((len(sources), axis.count))
+            for k in range(len(rows)):
+                profile(rows[k], axis.start, axis, sources[k], k - stimuli, settings)
+            return rows
+
+        def along(k: int, scene: int, now: tuple[float, ...]) -> tuple[Floats, Floats]:
+            axis, widths = self._axes[k], now[k:_GAIN:2]
+            rows = profiles(axis, self._shapes[scene, k].tobytes(), *widths, now[_GAIN])
+            return rows, weights(axis, widths[SUPPRESSION], *self._sites[k][scene].tolist())
 
         @cache
         def weights(axis: Axis, width: float, *sites: float) -> Floats:
@@ -154,9 +165,9 @@ class SceneBatch:
 
         @cache
         def pooled(condition: int, *now: float) -> Floats:
-            scene = self._scene[condition]
-            over_theta, pool_theta = along(0, scene, *now[0:_GAIN:2], now[_GAIN])
-            over_x, pool_x = along(1, scene, *now[1:_GAIN:2], now[_GAIN])
+            (over_theta, pool_theta), (over_x, pool_x) = (
+                along(k, self._scene[condition], now) for k in (0, 1)
+            )
             terms = self._levels[condition] * over_theta.T
             gain = terms[:, stimuli:] @ over_x[stimuli:]
             terms[:, stimuli] = now[_BASELINE]
@@ -164,10 +175,9 @@ class SceneBatch:
             excitation = excite(np.maximum(drive, 0, out=drive), gain, now[_EXPONENT])
             return np.maximum(pool_theta @ excitation @ pool_x.T, 0)
 
-        for trial, condition in np.argwhere(np.isnan(stages[2, :, :, 0, 0])).tolist():
-            now, own = values[trial, index[condition]].tolist(), stages[:, trial, condition]
-            own[2] = pooled(condition, *now[:_SIGMA])
-            own[3] = divide(own[3], own[2], now[_SIGMA] ** now[_EXPONENT], now[_RESTING])
+        for trial, condition in sheets.tolist():
+            now = values[trial, index[condition, :_SIGMA]].tolist()
+            suppression[trial, condition] = pooled(condition, *now)
 
 
 def _shapes(scene: Scene, stimuli: int, fields: int) -> list[float]:
@@ -206,70 +216,67 @@ def _respond(
     rows: Floats,
     keys: Floats,
 ) -> bool:
-    """Fill `stages`, and say whether that is all. Where a sheet is needed, S is NaN and R is E.
+    """Fill `stages`, and say whether every n is 1. If not, R is left, and S is NaN for a sheet.
 
     A scene's `at_sites` and `sums` last for as long as the settings that are `kept` for them.
     """
     stimuli, finished = sums.shape[3] - 1, True
-    settings = np.empty(MIXTURE + stimuli)
+    now, settings = np.empty(index.shape[1]), np.empty(MIXTURE + stimuli)
     for trial in range(len(values)):
         for cell in range(len(scenes)):
-            scene, c, now, own = scenes[cell], levels[cell], values[trial], index[cell]
-            n, baseline, sigma = now[own[_EXPONENT]], now[own[_BASELINE]], now[own[_SIGMA]]
-            alike = _alike(shapes[scene, 0], stimuli), _alike(shapes[scene, 1], stimuli)
-            factored = n != 1 and baseline == 0 and (alike[0] or alike[1])
-            sheet, total = n != 1 and not factored, 0.0
-            finished &= not sheet
-            for k in range(stimuli):
-                total += c[k]
+            for k in range(len(now)):
+                now[k] = values[trial, index[cell, k]]
+            scene, n, baseline = scenes[cell], now[_EXPONENT], now[_BASELINE]
+            total, differ = 0.0, (False, False)
+            for k in range(0 if n == 1 else stimuli):
+                total += levels[cell, k]
+                for part in range(3):
+                    differ = (
+                        differ[0] or shapes[scene, 0, k, part] != shapes[scene, 0, 0, part],
+                        differ[1] or shapes[scene, 1, k, part] != shapes[scene, 1, 0, part],
+                    )
+            sheet = n != 1 and (baseline != 0 or (differ[0] and differ[1]))
+            factored, finished = n != 1 and not sheet, finished and n == 1
 
             for axis in range(2):
                 for k in range(GAIN):
-                    settings[k] = now[own[2 * k + axis]]
-                settings[GAIN], settings[EXPONENT] = now[own[_GAIN]], n if factored else 1.0
+                    settings[k] = now[2 * k + axis]
+                settings[GAIN], settings[EXPONENT] = now[_GAIN], n if factored else 1.0
                 # The total contrast factors out of Dⁿ, so one mixture of stimuli needs one sum.
-                mixed = factored and total > 0 and not alike[axis]
+                mixed = factored and total > 0 and differ[axis]
                 for k in range(stimuli):
-                    settings[MIXTURE + k] = c[k] / total if mixed else k == 0
-                if renew(kept[scene, axis], settings):
+                    settings[MIXTURE + k] = levels[cell, k] / total if mixed else k == 0
+                stale = False
+                for k in range(MIXTURE + stimuli):
+                    stale |= kept[scene, axis, k] != settings[k]
+                    kept[scene, axis, k] = settings[k]
+                if stale:
                     given = axes[axis], sites[axis][scene], shapes[scene, axis], settings
                     pool(at_sites[scene, axis], sums[scene, axis], *given, rows[axis], keys[axis])
 
+            power = total**n if factored else 0.0
             for i in range(stages.shape[3]):
                 for j in range(stages.shape[4]):
-                    theta, x = at_sites[scene, 0, i], at_sites[scene, 1, j]
-                    pooled_theta, pooled_x = sums[scene, 0, i], sums[scene, 1, j]
                     drive, gain, suppression = baseline, 0.0, 0.0
                     for k in range(stimuli):
-                        drive += c[k] * theta[k] * x[k]
-                    for term in range(stimuli, len(c)):
-                        gain += c[term] * theta[term] * x[term]
+                        drive += (
+                            levels[cell, k] * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
+                        )
+                    for term in range(sums.shape[4]):
+                        k, strength = stimuli + term, levels[cell, stimuli + term]
+                        gain += strength * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
                         for k in range(1 if factored else stimuli + 1):
-                            size = total**n if factored else c[k] if k < stimuli else baseline
-                            suppression += size * c[term] * pooled_theta[k, term] * pooled_x[k, term]
-                    gain, suppression = _power(gain, 1.0), _power(suppression, 1.0)
-                    excitation = gain * _power(drive, n)
+                            c = levels[cell, k] if k < stimuli else baseline
+                            pooled = sums[scene, 0, i, k, term] * sums[scene, 1, j, k, term]
+                            suppression += strength * (power if factored else c) * pooled
+                    # Rounding, or a search past the end of a range, can take a sum below 0.
+                    gain, suppression = max(gain, 0.0), max(suppression, 0.0)
+                    excitation = gain * max(drive, 0.0)
                     if not excitation + suppression < np.inf:
                         raise InputError(OVERFLOW)
-                    response = excitation / (suppression + _power(sigma, n)) + now[own[_RESTING]]
+                    response = excitation / (suppression + now[_SIGMA]) + now[_RESTING]
                     stages[0, trial, cell, i, j] = drive
                     stages[1, trial, cell, i, j] = gain
                     stages[2, trial, cell, i, j] = np.nan if sheet else suppression
-                    stages[3, trial, cell, i, j] = excitation if sheet else response
+                    stages[3, trial, cell, i, j] = response
     return finished
-
-
-@inlined
-def _alike(shapes: Floats, stimuli: int) -> bool:
-    """Whether the stimuli differ only along the other axis."""
-    same = True
-    for k in range(1, stimuli):
-        for field in range(3):
-            same &= shapes[k, field] == shapes[0, field]
-    return same
-
-
-@inlined
-def _power(base: float, exponent: float) -> float:
-    """Rectified: rounding, or a search past the end of a range, can take a sum below 0."""
-    return 0.0 if base < 0 else base if exponent == 1 else base**exponent

@@ -15,7 +15,9 @@ from numpy.typing import DTypeLike
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.grid import REACH
 
-_BLOCK = 24  # columns of a band that are multiplied at once: fewer starve BLAS, more are mostly zeros
+_BLOCK = (
+    24  # columns of a band that are multiplied at once: fewer starve BLAS, more are mostly zeros
+)
 
 
 @dataclass(frozen=True)

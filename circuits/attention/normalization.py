@@ -103,22 +103,25 @@ class NormalizationParameters(Parameters):
         return divide(excitation, suppression, self.semi_saturation, self.unmodulated_baseline)
 
 
-def excite(drive: Floats, attention: Floats, exponent: float) -> Floats:
+def excite(drive: Floats, attention: Floats, exponent: Floats | float) -> Floats:
     """The excitatory drive E = A·Dⁿ."""
     with np.errstate(over="ignore"):
-        excitation = attention * (drive if exponent == 1 else drive**exponent)
+        excitation = attention * (drive if np.equal(exponent, 1).all() else drive**exponent)
     if not np.isfinite(excitation.max()):
         raise InputError(OVERFLOW)
     return excitation
 
 
 def divide(
-    excitation: Floats, suppression: Floats, semi_saturation: float, baseline: float
+    excitation: Floats,
+    suppression: Floats,
+    semi_saturation: Floats | float,
+    baseline: Floats | float,
 ) -> Floats:
     """The response R = E/(S + σⁿ), with its baseline."""
     response = suppression + semi_saturation
     np.divide(excitation, response, out=response)
-    if baseline:
+    if np.count_nonzero(baseline):
         response += baseline
     return response
 

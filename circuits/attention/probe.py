@@ -10,6 +10,8 @@ from ksigma.circuits.attention.scene import Scene
 from ksigma.circuits.attention.sheet import pool_sheet
 from ksigma.errors import InputError
 
+_IN_ORDER = np.arange(len(PARAMETERS))[None]
+
 
 def scene_stages(scene: Scene) -> Stages:
     """Every stage of the model over a scene's whole grid.
@@ -130,7 +132,7 @@ def _stages(
     only = np.zeros(len(table), int)
     batch = SceneBatch([scene], scene.grid, at_theta[None], at_x[None], only, table, strengths)
     values = np.array([[*parameters_of(scene.model).values()]])
-    return batch.stages(values, only[:, None] + np.arange(len(PARAMETERS)))[:, 0]
+    return batch.stages(values, _IN_ORDER.repeat(len(table), axis=0))[:, 0]
 
 
 def _sheet(weights: Floats, profiles: tuple[Floats, Floats]) -> Floats:

@@ -50,7 +50,7 @@ _rise_factors = inlined(rise_factors)
 def gaussian(
     out: Floats, first: float, step: float, period: float, width: float, peak: float
 ) -> None:
-    """`peak` times `Axis.bump` at the offsets first + i·step, to 1e-13. A `period` of 0 does not wrap."""
+    """`peak` times `Axis.bump` at first + i·step, to 1e-13. A `period` of 0 does not wrap."""
     turns = 1 / period if period else 0.0
     for i in range(len(out)):
         offset = first + i * step
@@ -139,7 +139,7 @@ def pool(
     rows: Floats,
     keys: Floats,
 ) -> None:
-    """Each profile as [site, source], and the pooled products as [site, source in Dⁿ, source in A].
+    """Each profile as [site, source], and the pooled products as [site, term of Dⁿ, term of A].
 
     `rows` holds the profiles, then the pool's weights and the drive's power. They last from one
     call to the next, and `keys` says what they were computed from.
@@ -152,8 +152,10 @@ def pool(
     )
     sources, stimuli, linear = len(shapes), len(settings) - MIXTURE, settings[EXPONENT] == 1
     for k in range(sources):
-        key = shapes[k, 0], shapes[k, 1], shapes[k, 2], settings[STIMULATION]
-        if k > stimuli or renew(keys[k], key):
+        own = (settings[ATTENTION], settings[GAIN]) if k > stimuli else (settings[STIMULATION], 0.0)
+        if _renew(
+            keys[k], (shapes[k, 0], shapes[k, 1], shapes[k, 2], shapes[k, 3], own[0], own[1])
+        ):
             profile(rows[k][:count], start, axis, shapes[k], k - stimuli, settings)
     weights, power, width = rows[sources], rows[sources + 1], settings[SUPPRESSION]
     for i in range(0 if linear else count):
@@ -173,19 +175,19 @@ def pool(
                     at_sites[site][k : k + 1], sites[site], axis, shapes[k], k - stimuli, settings
                 )
         # Sites that lie equally far past a sample have the same weights, shifted.
-        if renew(keys[sources], (past, width, 0.0, 0.0)):
+        if _renew(keys[sources], (past, width, 0.0, 0.0, 0.0, 0.0)):
             gaussian(
                 weights[: 2 * count], -step * count - past, step, period, width, _DENSITY / width
             )
         around = weights[count - sample : 2 * count - sample]
         for k in range(stimuli + 1 if linear else 1):
-            for term in range(stimuli, sources):
-                drives = rows[k] if linear else power
-                sums[site, k, term] = step * _sum_of_products(around, drives, rows[term])
+            for term in range(sources - stimuli):
+                drives, gains = rows[k] if linear else power, rows[stimuli + term]
+                sums[site, k, term] = step * _sum_of_products(around, drives, gains)
 
 
 @inlined
-def renew(kept: Floats, key: Floats | tuple[float, ...]) -> bool:
+def _renew(kept: Floats, key: tuple[float, ...]) -> bool:
     """Keep a new key, and say whether it differs from the one that was kept."""
     differs = False
     for k in range(len(kept)):

@@ -66,7 +66,7 @@ class Layout:
         order = sorted(numbers, key=lambda name: len(np.unique(numbers[name])))
         # A label that is also a number of the design must not break up the curves along it.
         keys = [codes for name, (_, codes) in factors.items() if name not in numbers]
-        cell, first = _distinct([*keys, *(numbers[name] for name in order)])
+        cell, first = distinct_rows([*keys, *(numbers[name] for name in order)])
         labels = {name: np.array(names)[codes[first]] for name, (names, codes) in factors.items()}
         kept = {name: values[first] for name, values in numbers.items()}
         return cls(
@@ -102,7 +102,7 @@ class Layout:
         for number, (name,) in enumerate(names):
             cells = np.flatnonzero(condition == number)
             shaping = [self.numbers[c][cells] for c in design.columns(name, contrasts=False)]
-            own, first = _distinct([0 * cells, *shaping])
+            own, first = distinct_rows([0 * cells, *shaping])
             if len(recorded) + len(first) > MAX_SCENES:
                 raise InputError(
                     f"the design makes more than {MAX_SCENES:,} different scenes; round the "
@@ -121,11 +121,12 @@ class Layout:
         return recorded, scene, contrasts
 
 
-def _distinct(columns: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
+def distinct_rows(columns: Sequence[NDArray[Any]]) -> tuple[Ints, Ints]:
     """Each row's rank among the distinct rows, and a row of each rank."""
     order = np.lexsort(columns[::-1])
     starts = np.ones(len(order), bool)
-    starts[1:] = np.any([np.diff(column[order]) != 0 for column in columns], axis=0)
+    ordered = np.array(columns)[:, order]
+    starts[1:] = (ordered[:, 1:] != ordered[:, :-1]).any(axis=0)
     rank = np.empty(len(order), int)
     rank[order] = np.cumsum(starts) - 1
     return rank, order[starts]

@@ -42,8 +42,9 @@ class Space:
         self._moves = np.zeros((len(self.names), len(cells.mean)), bool)
         for slots in fitted.values():
             self._moves[slots.index, np.arange(len(cells.mean))] = True
-        # No cell has two values of one parameter, so one step moves all its values at once.
-        self._steps = _STEP * (np.arange(-1, len(fitted))[:, None] == self._parameter)
+        # No cell has two values of one parameter, so one step moves all its values at once. The
+        # steps add up, so that each trial differs from the last in one parameter.
+        self._steps = _STEP * (np.arange(-1, len(fitted))[:, None] >= self._parameter)
 
         typical, sigmas = predictor.given[None].copy(), predictor.slots["sigma"].place
         if "sigma" in fitted:
@@ -114,7 +115,7 @@ class Space:
 
     def _differentiate(self, point: Floats, moved: Ints) -> Floats:
         means = self.predictor.means(self.decode(point + self._steps))
-        slopes: Floats = (means[1:] - means[0]) / (_STEP * self.cells.scale)
+        slopes: Floats = (means[1:] - means[:-1]) / (_STEP * self.cells.scale)
         return (slopes.take(self._parameter[moved], axis=0) * self._moves.take(moved, axis=0)).T
 
     def _inside(self, points: Floats) -> Floats:

@@ -27,7 +27,7 @@ from ksigma.circuits.attention.batch import (
 from ksigma.circuits.attention.grid import Grid
 from ksigma.errors import ParameterError
 from ksigma.parameters import NonNegative, Parameters
-from ksigma.studies.attention.model.layout import Layout
+from ksigma.studies.attention.model.layout import Layout, distinct_rows
 
 Name = Literal[SceneParameter, "scale", "lapse"]
 Columns = Annotated[tuple[str, ...], BeforeValidator(lambda c: (c,) if isinstance(c, str) else c)]
@@ -164,16 +164,13 @@ class Predictor:
         if design.grid:
             return design.grid
 
-        def moved(name: str, plain: float) -> bool:
-            return name in self.fitted or bool(self.given[self.slots[name].place][0] != plain)
-
         def alike(*keys: str) -> bool:
             seen = ({tuple(getattr(s, k) for k in keys) for s in each.stimuli} for each in scenes)
             return all(len(kinds) == 1 for kinds in seen)
 
         separable = alike("x", "width") or alike("theta", "feature_width", "wrap")
-        sheets = moved("exponent", 1) and (moved("modulated_baseline", 0) or not separable)
-        return THIN_GRID if sheets else Grid()
+        plain = separable and not self._moved("modulated_baseline", 0)
+        return THIN_GRID if self._moved("exponent", 1) and not plain else Grid()
 
     def stages(self, values: Floats) -> Floats:
         """D, A, S and R as [stage, trial, cell]. For choices, the cells without targets follow."""
@@ -195,6 +192,9 @@ class Predictor:
             return scaled
         return proportion_correct(scaled, self.chance, values[:, self.slots["lapse"].index])
 
+    def _moved(self, name: str, plain: float) -> bool:
+        return name in self.fitted or bool(self.given[self.slots[name].place][0] != plain)
+
     @cached_property
     def _batch(self) -> tuple[SceneBatch, Ints]:
         recorded, scene, contrasts = self.layout.scenes
@@ -203,9 +203,14 @@ class Predictor:
             blank = contrasts * (np.arange(contrasts.shape[1]) > 0)
             scene, contrasts = np.tile(scene, 2), np.concatenate([contrasts, blank])
             index = np.tile(index, (2, 1))
-        scenes, *sites = zip(*recorded, strict=True)
+        # The batch keeps one set of sums for each scene, so cells that cannot share them get copies.
+        keys = [scene, *index.T[: PARAMETERS.index("modulated_baseline")]]
+        if self._moved("exponent", 1):
+            keys += [*contrasts.T / np.maximum(contrasts.sum(axis=1), 1e-300)]
+        copy, first = distinct_rows(keys)
+        scenes, *sites = zip(*(recorded[number] for number in scene[first]), strict=True)
         theta, x = np.array(sites)[..., None]
-        return SceneBatch(scenes, self.grid, theta, x, scene, contrasts), index
+        return SceneBatch(scenes, self.grid, theta, x, copy, contrasts), index
 
 
 def _spread(name: str, value: float | dict[str, float], keys: list[tuple[str, ...]]) -> list[float]:
