@@ -11,7 +11,7 @@ exponent needs its whole sheet.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 from typing import Literal, get_args
 
@@ -20,15 +20,7 @@ import numpy as np
 from ksigma.arrays import Floats, Ints
 from ksigma.circuits.attention.grid import Axis, Grid
 from ksigma.circuits.attention.normalization import OVERFLOW, Normalization, divide, excite
-from ksigma.circuits.attention.profiles import (
-    EXPONENT,
-    GAIN,
-    MIXTURE,
-    OWN,
-    SUPPRESSION,
-    pool,
-    profile,
-)
+from ksigma.circuits.attention.profiles import EXPONENT, GAIN, MIXTURE, OWN, pool, profile, renew
 from ksigma.circuits.attention.scene import Scene
 from ksigma.errors import InputError
 from ksigma.fast.kernels import kernel
@@ -56,6 +48,8 @@ FIELD_PARAMETERS = {
 }
 """The parameters that belong to the attention fields, and what an `Attention` calls them."""
 
+# The axes, the sites along each, each scene's shapes, and each condition's scene and source levels.
+_Layout = tuple[tuple[Axis, Axis], tuple[Floats, Floats], Floats, Ints, Floats]
 _EVERYWHERE, _NOWHERE = (0.0, math.inf), (1e30, 1.0)  # centres and widths of Gaussians of 1 and 0
 
 
@@ -76,7 +70,8 @@ def with_parameters(scene: Scene, values: Mapping[str, float]) -> Scene:
         for name in ("stimulation", "suppression")
     }
     model = pools | {name: now[name] for name in PARAMETERS[_EXPONENT:]}
-    return scene.replace(attention=[dict(each) | fields for each in scene.attention], model=model)
+    attention = [each.replace(**fields) for each in scene.attention]
+    return scene.replace(attention=attention, model=scene.model.replace(**model))
 
 
 class SceneBatch:
@@ -108,17 +103,15 @@ class SceneBatch:
     ) -> None:
         stimuli, fields = contrasts.shape[1], max(len(each.attention) for each in scenes)
         sources, sites = stimuli + 1 + fields, max(theta.shape[1], x.shape[1])
-        self._axes, self._sites, self._scene = (grid.theta, grid.x), (theta, x), scene
-        self._stimuli = stimuli
         shapes = np.array([_shapes(each, stimuli, fields) for each in scenes], np.float64)
-        self._shapes = shapes.reshape(len(scenes), 2, sources, 4)
-        self._levels = np.empty((len(scene), sources))
-        self._levels[:, :stimuli], self._levels[:, stimuli] = contrasts, 1.0
-        self._levels[:, stimuli + 1 :] = strengths
+        shapes, levels = shapes.reshape(-1, 2, sources, 4), np.empty((len(scene), sources))
+        levels[:, :stimuli], levels[:, stimuli], levels[:, stimuli + 1 :] = contrasts, 1, strengths
+        self._shape, self._stimuli = (len(scene), theta.shape[1], x.shape[1]), stimuli
+        self._layout = (grid.theta, grid.x), (theta, x), shapes, scene, levels
         self._kept = (
             np.empty((len(scenes), 2, sites, sources)),
             np.empty((len(scenes), 2, sites, stimuli + 1, 1 + fields)),
-            np.zeros((len(scenes), 2, MIXTURE + stimuli)),
+            np.zeros((2 * len(scenes), MIXTURE + stimuli)),
             np.empty((2, sources + 2, 2 * max(grid.features, grid.positions))),
             np.zeros((2, sources + 1, 6)),
         )
@@ -128,56 +121,48 @@ class SceneBatch:
 
         In each trial and condition, `PARAMETERS` are ``values[trial, index[condition]]``.
         """
-        theta, x = self._sites
-        stages = np.empty((4, len(values), len(self._scene), theta.shape[1], x.shape[1]))
-        layout = self._axes, self._sites, self._shapes, self._scene, self._levels
-        if not _respond(stages, values, index, *layout, *self._kept):
+        stages = np.empty((4, len(values), *self._shape))
+        if not _respond(stages, values, index, self._layout, self._kept):
             # NumPy raises to a power several times as fast as numba does.
-            n, sigma, resting = (
-                values[:, index[:, k], None, None] for k in (_EXPONENT, _SIGMA, _RESTING)
-            )
-            if len(sheets := np.argwhere(np.isnan(stages[2, :, :, 0, 0]))):
-                self._pool_sheets(stages[2], sheets, values, index)
+            n, _, sigma, resting = values[:, index.T[_EXPONENT:], None, None].swapaxes(0, 1)
+            if sheets := np.argwhere(np.isnan(stages[2, :, :, 0, 0])).tolist():
+                pooled = _sheet_pooler(self._layout, self._stimuli)
+                for trial, cell in sheets:
+                    now = values[trial, index[cell, :_SIGMA]].tolist()
+                    stages[2, trial, cell] = pooled(cell, *now)
             excitation = excite(np.maximum(stages[0], 0), stages[1], n)
             stages[3] = divide(excitation, stages[2], sigma**n, resting)
         return stages
 
-    def _pool_sheets(self, suppression: Floats, sheets: Ints, values: Floats, index: Ints) -> None:
-        """Fill in S where nothing separates, at these pairs of a trial and a condition."""
-        stimuli = self._stimuli
 
-        @cache
-        def profiles(axis: Axis, shapes: bytes, *given: float) -> Floats:
-            sources, settings = np.frombuffer(bytearray(shapes)).reshape(-1, 4), np.array(given)
-            rows = np.empty((len(sources), axis.count))
-            for k in range(len(rows)):
-                profile(rows[k], axis.start, axis, sources[k], k - stimuli, settings)
-            return rows
+def _sheet_pooler(layout: _Layout, stimuli: int) -> Callable[..., Floats]:
+    """S of a condition in which nothing separates, from its number and the parameters before σ."""
+    axes, sites, shapes, scenes, levels = layout
+    weights = cache(Axis.weights)
 
-        def along(k: int, scene: int, now: tuple[float, ...]) -> tuple[Floats, Floats]:
-            axis, widths = self._axes[k], now[k:_GAIN:2]
-            rows = profiles(axis, self._shapes[scene, k].tobytes(), *widths, now[_GAIN])
-            return rows, weights(axis, widths[SUPPRESSION], *self._sites[k][scene].tolist())
+    @cache
+    def profiles(axis: Axis, packed: bytes, *given: float) -> Floats:
+        sources, now = np.frombuffer(bytearray(packed)).reshape(-1, 4), np.array(given)
+        rows = np.empty((len(sources), axis.count))
+        for k in range(len(rows)):
+            profile(rows[k], axis.start, axis, sources[k], k - stimuli, now)
+        return rows
 
-        @cache
-        def weights(axis: Axis, width: float, *sites: float) -> Floats:
-            return axis.weights(sites, width)
+    @cache
+    def pooled(cell: int, *now: float) -> Floats:
+        over, pools, scene = [], [], scenes[cell]
+        for k, axis in enumerate(axes):
+            widths = now[k:_GAIN:2]
+            over.append(profiles(axis, shapes[scene, k].tobytes(), *widths, now[_GAIN]))
+            pools.append(weights(axis, tuple(sites[k][scene].tolist()), widths[-1]))
+        terms = levels[cell] * over[0].T
+        gain = terms[:, stimuli:] @ over[1][stimuli:]
+        terms[:, stimuli] = now[_BASELINE]
+        drive = terms[:, : stimuli + 1] @ over[1][: stimuli + 1]
+        excitation = excite(np.maximum(drive, 0, out=drive), gain, now[_EXPONENT])
+        return np.asarray(np.maximum(pools[0] @ excitation @ pools[1].T, 0))
 
-        @cache
-        def pooled(condition: int, *now: float) -> Floats:
-            (over_theta, pool_theta), (over_x, pool_x) = (
-                along(k, self._scene[condition], now) for k in (0, 1)
-            )
-            terms = self._levels[condition] * over_theta.T
-            gain = terms[:, stimuli:] @ over_x[stimuli:]
-            terms[:, stimuli] = now[_BASELINE]
-            drive = terms[:, : stimuli + 1] @ over_x[: stimuli + 1]
-            excitation = excite(np.maximum(drive, 0, out=drive), gain, now[_EXPONENT])
-            return np.maximum(pool_theta @ excitation @ pool_x.T, 0)
-
-        for trial, condition in sheets.tolist():
-            now = values[trial, index[condition, :_SIGMA]].tolist()
-            suppression[trial, condition] = pooled(condition, *now)
+    return pooled
 
 
 def _shapes(scene: Scene, stimuli: int, fields: int) -> list[float]:
@@ -187,39 +172,23 @@ def _shapes(scene: Scene, stimuli: int, fields: int) -> list[float]:
     for s in scene.stimuli + scene.stimuli[:1] * (stimuli - len(scene.stimuli)):
         theta += s.theta, s.feature_width, s.wrap, 1.0
         x += s.x, s.width, False, 1.0
-    for shapes in (theta, x):
-        shapes += *_EVERYWHERE, False, 1.0
+    theta += *_EVERYWHERE, False, 1.0
+    x += *_EVERYWHERE, False, 1.0
     for a in scene.attention:
-        for shapes, centre, width in ((theta, a.theta, a.feature_width), (x, a.x, a.width)):
-            shapes += (
-                *(_EVERYWHERE if centre is None else (centre, width)),
-                a.shape == "cross",
-                a.peak,
-            )
+        cross = a.shape == "cross"
+        theta += *(_EVERYWHERE if a.theta is None else (a.theta, a.feature_width)), cross, a.peak
+        x += *(_EVERYWHERE if a.x is None else (a.x, a.width)), cross, a.peak
     absent = [*_NOWHERE, False, 1.0] * (fields - len(scene.attention))
     return theta + absent + x + absent
 
 
 @kernel
 def _respond(
-    stages: Floats,
-    values: Floats,
-    index: Ints,
-    axes: tuple[Axis, Axis],
-    sites: tuple[Floats, Floats],
-    shapes: Floats,
-    scenes: Ints,
-    levels: Floats,
-    at_sites: Floats,
-    sums: Floats,
-    kept: Floats,
-    rows: Floats,
-    keys: Floats,
+    stages: Floats, values: Floats, index: Ints, layout: _Layout, kept: tuple[Floats, ...]
 ) -> bool:
-    """Fill `stages`, and say whether every n is 1. If not, R is left, and S is NaN for a sheet.
-
-    A scene's `at_sites` and `sums` last for as long as the settings that are `kept` for them.
-    """
+    """Fill `stages`, and say whether every n is 1. If not, R is left, and S is NaN for a sheet."""
+    axes, sites, shapes, scenes, levels = layout
+    at, sums, sum_keys, rows, row_keys = kept
     stimuli, finished = sums.shape[3] - 1, True
     now, settings = np.empty(index.shape[1]), np.empty(MIXTURE + stimuli)
     for trial in range(len(values)):
@@ -246,25 +215,19 @@ def _respond(
                 mixed = factored and total > 0 and differ[axis]
                 for k in range(stimuli):
                     settings[MIXTURE + k] = levels[cell, k] / total if mixed else k == 0
-                stale = False
-                for k in range(MIXTURE + stimuli):
-                    stale |= kept[scene, axis, k] != settings[k]
-                    kept[scene, axis, k] = settings[k]
-                if stale:
-                    given = axes[axis], sites[axis][scene], shapes[scene, axis], settings
-                    pool(at_sites[scene, axis], sums[scene, axis], *given, rows[axis], keys[axis])
+                if renew(sum_keys, 2 * scene + axis, settings):
+                    own = at[scene, axis], sums[scene, axis], rows[axis], row_keys[axis]
+                    pool(axes[axis], sites[axis][scene], shapes[scene, axis], settings, own)
 
             power = total**n if factored else 0.0
             for i in range(stages.shape[3]):
                 for j in range(stages.shape[4]):
                     drive, gain, suppression = baseline, 0.0, 0.0
                     for k in range(stimuli):
-                        drive += (
-                            levels[cell, k] * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
-                        )
+                        drive += levels[cell, k] * at[scene, 0, i, k] * at[scene, 1, j, k]
                     for term in range(sums.shape[4]):
                         k, strength = stimuli + term, levels[cell, stimuli + term]
-                        gain += strength * at_sites[scene, 0, i, k] * at_sites[scene, 1, j, k]
+                        gain += strength * at[scene, 0, i, k] * at[scene, 1, j, k]
                         for k in range(1 if factored else stimuli + 1):
                             c = levels[cell, k] if k < stimuli else baseline
                             pooled = sums[scene, 0, i, k, term] * sums[scene, 1, j, k, term]

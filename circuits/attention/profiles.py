@@ -16,10 +16,10 @@ from ksigma.circuits.attention.grid import REACH, Axis
 from ksigma.errors import InputError
 from ksigma.fast.kernels import inlined, kernel, vector_kernel
 
-Values = TypeVar("Values", float, Floats)
+Term = TypeVar("Term", float, Floats)
 
 ATTENTION, STIMULATION, SUPPRESSION, GAIN, EXPONENT, MIXTURE = range(6)
-"""Places in an axis's *settings*: three widths, two constants, and each stimulus's share of D."""
+"""Places in `now`, the parameters of an axis: three widths, A's peak, n, and the shares of D."""
 
 OWN = -1.0
 """As the width or the gain of attention, it leaves each field its own."""
@@ -27,15 +27,10 @@ OWN = -1.0
 _DENSITY = 1 / math.sqrt(2 * math.pi)
 _RESOLVED = 1.4  # samples of a Gaussian this many steps wide add up to its integral, to 1e-16
 _SERIES = tuple(1 / math.factorial(power) for power in range(15, -1, -1))
-_TOO_FINE = (
-    f"a stimulus sampled at its stimulation width is past the limit of {MAX_VALUES:,} values; "
-    "widen model.stimulation"
-)
+_TOO_FINE = "the stimulation field is so narrow that a stimulus is past the limit on samples"
 
 
-def rise_factors(
-    peak: float, cross: bool, over_theta: Values, over_x: Values
-) -> tuple[Values, Values]:
+def rise_factors(peak: float, cross: bool, over_theta: Term, over_x: Term) -> tuple[Term, Term]:
     """The two factors of A − 1 for one attention field, from its Gaussians of peak 1."""
     rise = peak - 1
     if cross:
@@ -47,13 +42,12 @@ _rise_factors = inlined(rise_factors)
 
 
 @vector_kernel
-def gaussian(
-    out: Floats, first: float, step: float, period: float, width: float, peak: float
-) -> None:
-    """`peak` times `Axis.bump` at first + i·step, to 1e-13. A `period` of 0 does not wrap."""
-    turns = 1 / period if period else 0.0
+def gaussian(out: Floats, first: float, axis: Axis, width: float, peak: float) -> None:
+    """`peak` times `Axis.bump` at the offsets first + i·step, to 1e-13."""
+    period = axis.step * axis.count
+    turns = 1 / period if axis.wraps else 0.0
     for i in range(len(out)):
-        offset = first + i * step
+        offset = first + i * axis.step
         scaled = (offset - period * np.rint(offset * turns)) / width
         # exp(y) = exp(y/128)¹²⁸ by Taylor's series, since a call of exp does not vectorize.
         small, value = -scaled * scaled / 256, 0.0
@@ -73,36 +67,27 @@ def blur(
     The patch is sampled on the axis, subdivided if it is too coarse for the patch or the field.
     If it is also clear of the axis's ends, the sum is one wider Gaussian.
     """
-    start, step, period = axis.start, axis.step, axis.wraps * axis.step * axis.count
-    parts = np.ceil(step / min(width, field) - 1e-9)
-    fine, count = step / parts, parts * axis.count
-    middle = (centre - start + (step - fine) / 2) / fine
+    parts, both = np.ceil(axis.step / min(width, field) - 1e-9), math.hypot(width, field)
+    fine, count = axis.step / parts, parts * axis.count
+    middle = (centre - axis.start + (axis.step - fine) / 2) / fine
     reach = min(REACH * width / fine, count / 2 if wrap else np.inf)
     low, high = np.ceil(middle - reach), np.ceil(middle + reach)
-    both = math.hypot(width, field)
     if not axis.wraps and low >= 0 and high <= count and width * field > _RESOLVED * fine * both:
-        gaussian(out, first - centre, step, period, both, width / both)
+        gaussian(out, first - centre, axis, both, width / both)
         return
     if not wrap:
         low, high = max(low, 0.0), min(high, count)
     if (high - low) * len(out) > MAX_VALUES:
         raise InputError(_TOO_FINE)
     patch = np.empty(int(max(high - low, 0.0)))
-    gaussian(patch, fine * (low - middle), fine, 0.0, width, fine)
+    gaussian(patch, fine * (low - middle), Axis(0.0, fine, 1, False), width, fine)
     # Samples that are a whole step apart meet the same weights, shifted.
     run = len(patch) if parts == 1 and len(patch) else 1
     weights = np.empty(len(out) + run - 1)
-    for i in range(len(out)):
-        out[i] = 0.0
+    out.fill(0.0)
     for last in range(run - 1, len(patch), run):
-        gaussian(
-            weights,
-            first - centre - fine * (low + last - middle),
-            step,
-            period,
-            field,
-            _DENSITY / field,
-        )
+        lag = first - centre - fine * (low + last - middle)
+        gaussian(weights, lag, axis, field, _DENSITY / field)
         for shift in range(run):
             height, shifted = patch[last - shift], weights[shift:]
             for i in range(len(out)):
@@ -110,89 +95,67 @@ def blur(
 
 
 @kernel
-def profile(
-    out: Floats, first: float, axis: Axis, shape: Floats, role: int, settings: Floats
-) -> None:
+def profile(out: Floats, first: float, axis: Axis, shape: Floats, role: int, now: Floats) -> None:
     """One source at first + i·step. The `role` is below 0 for a stimulus, and above for a field."""
     centre, width, flag, peak = shape[0], shape[1], shape[2], shape[3]
     if role < 0:
-        blur(out, first, axis, centre, width, flag, settings[STIMULATION])
+        blur(out, first, axis, centre, width, flag, now[STIMULATION])
         return
-    if settings[ATTENTION] != OWN and width < np.inf:
-        width = settings[ATTENTION]
-    gaussian(out, first - centre, axis.step, axis.wraps * axis.step * axis.count, width, 1.0)
+    if now[ATTENTION] != OWN and width < np.inf:
+        width = now[ATTENTION]
+    gaussian(out, first - centre, axis, width, 1.0)
     if role > 0:
-        peak = peak if settings[GAIN] == OWN else settings[GAIN]
+        peak = peak if now[GAIN] == OWN else now[GAIN]
         for i in range(len(out)):
             over_theta, over_x = _rise_factors(peak, flag != 0, out[i], out[i])
             out[i] = over_theta if axis.wraps else over_x
 
 
 @kernel
-def pool(
-    at_sites: Floats,
-    sums: Floats,
-    axis: Axis,
-    sites: Floats,
-    shapes: Floats,
-    settings: Floats,
-    rows: Floats,
-    keys: Floats,
-) -> None:
-    """Each profile as [site, source], and the pooled products as [site, term of Dⁿ, term of A].
+def pool(axis: Axis, sites: Floats, shapes: Floats, now: Floats, kept: tuple[Floats, ...]) -> None:
+    """Fill in each profile as [site, source], and the sums as [site, term of Dⁿ, term of A].
 
-    `rows` holds the profiles, then the pool's weights and the drive's power. They last from one
-    call to the next, and `keys` says what they were computed from.
+    Those are the first two arrays that are `kept`. The third holds the whole profiles, then the
+    pool's weights and Dⁿ, and the last says what they were computed from, to do it only once.
     """
-    start, step, count, period = (
-        axis.start,
-        axis.step,
-        axis.count,
-        axis.wraps * axis.step * axis.count,
-    )
-    sources, stimuli, linear = len(shapes), len(settings) - MIXTURE, settings[EXPONENT] == 1
+    (at_sites, sums, rows, keys), count, step = kept, axis.count, axis.step
+    sources, stimuli, linear = len(shapes), len(now) - MIXTURE, now[EXPONENT] == 1
     for k in range(sources):
-        own = (settings[ATTENTION], settings[GAIN]) if k > stimuli else (settings[STIMULATION], 0.0)
-        if _renew(
-            keys[k], (shapes[k, 0], shapes[k, 1], shapes[k, 2], shapes[k, 3], own[0], own[1])
-        ):
-            profile(rows[k][:count], start, axis, shapes[k], k - stimuli, settings)
-    weights, power, width = rows[sources], rows[sources + 1], settings[SUPPRESSION]
+        width, gain = (now[ATTENTION], now[GAIN]) if k > stimuli else (now[STIMULATION], 0.0)
+        if renew(keys, k, (shapes[k, 0], shapes[k, 1], shapes[k, 2], shapes[k, 3], width, gain)):
+            profile(rows[k][:count], axis.start, axis, shapes[k], k - stimuli, now)
+    weights, power, width = rows[sources][: 2 * count], rows[sources + 1], now[SUPPRESSION]
     for i in range(0 if linear else count):
         drive = 0.0
         for k in range(stimuli):
-            drive += settings[MIXTURE + k] * rows[k, i]
-        power[i] = drive ** settings[EXPONENT]
+            drive += now[MIXTURE + k] * rows[k, i]
+        power[i] = drive ** now[EXPONENT]
 
-    for site in range(len(sites)):
-        sample = int(min(max(np.rint((sites[site] - start) / step), 0.0), count - 1.0))
-        past = sites[site] - (start + step * sample)
+    for i in range(len(sites)):
+        sample = int(min(max(np.rint((sites[i] - axis.start) / step), 0.0), count - 1.0))
+        past = sites[i] - (axis.start + step * sample)
         past = past if abs(past) > 1e-12 * step else 0.0
         for k in range(sources):
-            at_sites[site, k] = rows[k, sample]
+            at_sites[i, k] = rows[k, sample]
             if past:
-                profile(
-                    at_sites[site][k : k + 1], sites[site], axis, shapes[k], k - stimuli, settings
-                )
+                profile(at_sites[i][k : k + 1], sites[i], axis, shapes[k], k - stimuli, now)
         # Sites that lie equally far past a sample have the same weights, shifted.
-        if _renew(keys[sources], (past, width, 0.0, 0.0, 0.0, 0.0)):
-            gaussian(
-                weights[: 2 * count], -step * count - past, step, period, width, _DENSITY / width
-            )
+        if renew(keys, sources, (past, width, 0.0, 0.0, 0.0, 0.0)):
+            gaussian(weights, -step * count - past, axis, width, step * _DENSITY / width)
         around = weights[count - sample : 2 * count - sample]
         for k in range(stimuli + 1 if linear else 1):
             for term in range(sources - stimuli):
                 drives, gains = rows[k] if linear else power, rows[stimuli + term]
-                sums[site, k, term] = step * _sum_of_products(around, drives, gains)
+                sums[i, k, term] = _sum_of_products(around, drives, gains)
 
 
 @inlined
-def _renew(kept: Floats, key: tuple[float, ...]) -> bool:
-    """Keep a new key, and say whether it differs from the one that was kept."""
+def renew(keys: Floats, row: int, key: Floats | tuple[float, ...]) -> bool:
+    """Keep a new key in one row, and say whether it differs from the one that was there."""
     differs = False
-    for k in range(len(kept)):
-        differs |= kept[k] != key[k]
-        kept[k] = key[k]
+    for k in range(len(key)):
+        differs |= keys[row, k] != key[k]
+        keys[row, k] = key[k]
     return differs
 
 

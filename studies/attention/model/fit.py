@@ -76,14 +76,13 @@ class ModelFit(Result):
     @cached_property
     def estimates(self) -> dict[str, Interval]:
         """Each fitted value, by a name such as ``sigma`` or ``attention_gain[valid]``."""
-        space, estimates = self._space, {}
-        for index, (title, name) in enumerate(zip(self._titles, space.names, strict=True)):
-            coordinates = np.array([self._optimum.values[index], *self._limits(index)])
-            ceiling = 1.0 if name == "lapse" else math.inf
-            estimates[title] = Interval(
-                *space.natural(coordinates, index).clip(0, ceiling).tolist()
-            )
-        return estimates
+        ends = [[value, *self._limits(index)] for index, value in enumerate(self._optimum.values)]
+        with np.errstate(invalid="ignore"):  # an open end is infinite
+            values = self._space.decode(np.reshape(ends, (-1, 3)).T).T
+        return {
+            title: Interval(*own.clip(0, 1 if name == "lapse" else math.inf).tolist())
+            for title, name, own in zip(self._titles, self._space.names, values, strict=False)
+        }
 
     @cached_property
     def undetermined(self) -> dict[str, str]:
@@ -223,12 +222,10 @@ class ModelFit(Result):
 
     def _value(self, name: str, labels: Mapping[str, object]) -> float:
         columns, slots = self._predictor.fitted.get(name, ()), self._predictor.slots[name]
-        key = tuple(label(labels.get(column)) for column in columns)
-        if key not in slots.keys:
-            raise ParameterError(
-                f"{name} needs {', '.join(columns)} to be one of {slots.keys[:12]}"
-            )
-        return float(self._values[slots.place][slots.keys.index(key)])
+        key, keys = tuple(label(labels.get(column)) for column in columns), slots.keys
+        if key not in keys:
+            raise ParameterError(f"{name} needs {', '.join(columns)} to be one of {keys[:12]}")
+        return float(self._values[slots.place][keys.index(key)])
 
     @cached_property
     def _titles(self) -> list[str]:
@@ -255,10 +252,7 @@ class ModelFit(Result):
             return -math.inf, math.inf
         if space.names.count(space.names[index]) <= _PROFILED:
             return optimum.limits(index, self._rise)
-        half, low, high = self._half_widths[index], space.problem.low, space.problem.high
-        half = half if half < (high[index] - low[index]) / 8 else math.inf
+        low, high = space.problem.low[index], space.problem.high[index]
+        half = self._half_widths[index] if self._half_widths[index] < (high - low) / 8 else math.inf
         below, above = optimum.values[index] - half, optimum.values[index] + half
-        return (
-            below if below > low[index] else -math.inf,
-            above if above < high[index] else math.inf,
-        )
+        return below if below > low else -math.inf, above if above < high else math.inf

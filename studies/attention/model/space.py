@@ -92,17 +92,11 @@ class Space:
         """The optimum near `start` for other data of the same cells and scale."""
         return replace(self.problem, cells=cells).descend(start, np.isfinite(start), tolerance)
 
-    def natural(self, coordinates: Floats, index: int) -> Floats:
-        """The values at these places along one coordinate."""
-        unit = self._units[index]
-        return np.asarray(unit * np.sinh(coordinates) if unit else np.exp(coordinates))
-
     def decode(self, points: Floats) -> Floats:
         """The predictor's values as [trial, value], for one point or for several."""
         values = self.predictor.given[None].repeat(len(points) if points.ndim > 1 else 1, axis=0)
-        values[:, : len(self.names)] = np.where(
-            self._units, self._units * np.sinh(points), np.exp(points)
-        )
+        units = self._units
+        values[:, : len(units)] = np.where(units, units * np.sinh(points), np.exp(points))
         return values
 
     def _encode(self, values: Floats) -> Floats:
@@ -115,8 +109,9 @@ class Space:
 
     def _differentiate(self, point: Floats, moved: Ints) -> Floats:
         means = self.predictor.means(self.decode(point + self._steps))
-        slopes: Floats = (means[1:] - means[:-1]) / (_STEP * self.cells.scale)
-        return (slopes.take(self._parameter[moved], axis=0) * self._moves.take(moved, axis=0)).T
+        changes = (means[1:] - means[:-1]) / (_STEP * self.cells.scale)
+        slopes: Floats = changes.take(self._parameter[moved], axis=0) * self._moves[moved]
+        return slopes.T
 
     def _inside(self, points: Floats) -> Floats:
         return np.clip(points, self.problem.low, self.problem.high)

@@ -124,8 +124,7 @@ class Predictor:
     @cached_property
     def slots(self) -> dict[str, Slots]:
         """Where the values of each parameter lie in the vector."""
-        slots, stop = {}, 0
-        shared = self.layout.groups(())
+        slots, stop, shared = {}, 0, self.layout.groups(())
         for name in dict.fromkeys([*self.fitted, *self.variant.values, *PARAMETERS]):
             columns = self.fitted.get(name)
             keys, group = self.layout.groups(columns) if columns else shared
@@ -145,12 +144,11 @@ class Predictor:
         fields = [field for scene in scenes for field in scene.attention]
         own = parameters_of(self.layout.design.model) | {"scale": 1.0, "lapse": 0.0}
         for name, key in FIELD_PARAMETERS.items():
-            if name in self.fitted or name in self.variant.values:
-                if not fields:
-                    raise ParameterError(
-                        f"{name} is named, but no condition has an attention field"
-                    )
-                own[name] = median(getattr(field, key) for field in fields)
+            if name not in {*self.fitted, *self.variant.values}:
+                continue
+            if not fields:
+                raise ParameterError(f"{name} is named, but no condition has an attention field")
+            own[name] = median(getattr(field, key) for field in fields)
         stated: dict[str, float | dict[str, float]] = {**own, **dict(self.variant.values.items())}
         given = {name: _spread(name, stated[name], each.keys) for name, each in self.slots.items()}
         for extreme in (min, max) if self.variant.values else ():  # the scene checks each range
@@ -192,8 +190,9 @@ class Predictor:
             return scaled
         return proportion_correct(scaled, self.chance, values[:, self.slots["lapse"].index])
 
-    def _moved(self, name: str, plain: float) -> bool:
-        return name in self.fitted or bool(self.given[self.slots[name].place][0] != plain)
+    def _moved(self, name: Name, plain: float) -> bool:
+        held = self.variant.values.get(name, getattr(self.layout.design.model, name))
+        return name in self.fitted or held != plain
 
     @cached_property
     def _batch(self) -> tuple[SceneBatch, Ints]:
@@ -203,7 +202,7 @@ class Predictor:
             blank = contrasts * (np.arange(contrasts.shape[1]) > 0)
             scene, contrasts = np.tile(scene, 2), np.concatenate([contrasts, blank])
             index = np.tile(index, (2, 1))
-        # The batch keeps one set of sums for each scene, so cells that cannot share them get copies.
+        # The batch keeps its sums by scene, so cells that cannot share them get a copy of it.
         keys = [scene, *index.T[: PARAMETERS.index("modulated_baseline")]]
         if self._moved("exponent", 1):
             keys += [*contrasts.T / np.maximum(contrasts.sum(axis=1), 1e-300)]

@@ -71,8 +71,8 @@ def test_each_condition_is_its_scene_under_its_own_values(second, count):
 def test_the_compiled_gaussian_is_the_plain_one(axis, width):
     for first in (0.0, -37.25, 4000.0):
         found = np.empty(300)
-        gaussian(found, first, 1.5, 380.0 * axis.wraps, float(width), 1.0)
-        assert_allclose(found, axis.bump(first + 1.5 * np.arange(300), width), rtol=2e-13)
+        gaussian(found, first, axis, float(width), 1.0)
+        assert_allclose(found, axis.bump(first + axis.step * np.arange(300), width), rtol=2e-13)
 
 
 @pytest.mark.parametrize(("width", "field", "parts"), [(20, 60, 1), (5, 30, 4), (45, 7, 3)])

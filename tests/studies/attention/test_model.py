@@ -270,6 +270,28 @@ def test_a_condition_without_attention_is_fitted_predicted_and_drawn():
     assert fit.plot(Figure().add_subplot(), residuals=True).has_data()
 
 
+def test_rows_without_attention_are_predicted_without_an_exponent():
+    design = DESIGN.replace(conditions=SIDES | {"away": {}})
+    fit = fit_normalization(truth(), design, Variant(free=RESTING)).fit
+    assert_allclose(fit.predict(truth()[:8]), truth().response[:8], rtol=1e-6)
+
+
+def test_a_variant_may_hold_every_parameter():
+    held = {"attention_width": 6, "sigma": 6e-5, "unmodulated_baseline": 2, "scale": 2}
+    fit = fit_normalization(truth(), DESIGN, Variant(values=held)).fit
+    assert (fit.estimates, fit.value("exponent")) == ({}, 1)
+    assert_allclose(fit.predict(truth()), truth().response)
+    with pytest.raises(ParameterError, match="must be one of"):
+        fit.value("attention_gain")
+
+
+@pytest.mark.parametrize("seed", range(1, 6))
+def test_rounding_does_not_choose_among_points_that_fit_alike(seed):
+    table = noisy(truth(100), np.random.default_rng(seed))
+    fit = fit_normalization(table, DESIGN, Variant(free=[*RESTING, "suppression_width"])).fit
+    assert "suppression_width" in fit.undetermined["attention_width"]
+
+
 def test_a_pair_experiment_without_columns_is_fitted_and_drawn():
     design = Design(conditions={k: {**v, "stimuli": [{"x": 100}]} for k, v in SIDES.items()})
     table = noisy(truth(30).query("contrast == 1"), np.random.default_rng(0))
