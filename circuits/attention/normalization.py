@@ -31,6 +31,8 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from pandas import MultiIndex
 
+OVERFLOW = "the stimulus drive overflows; scale the stimulus and sigma down"
+
 
 class NormalizationParameters(Parameters):
     """What every form of the model does to the stimulus drive.
@@ -106,7 +108,7 @@ def excite(drive: Floats, attention: Floats, exponent: Floats | float) -> Floats
     with np.errstate(over="ignore"):
         excitation = attention * (drive if np.equal(exponent, 1).all() else drive**exponent)
     if not np.isfinite(excitation.max()):
-        raise InputError("the stimulus drive overflows; scale the stimulus and sigma down")
+        raise InputError(OVERFLOW)
     return excitation
 
 
