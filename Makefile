@@ -24,7 +24,9 @@ lint: .venv/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mkdocs build --strict --quiet
 
+# pip has compiled the peers to bytecode, so ksigma's source is compiled too.
 bench: .venv/.bench
+	$(BIN)/python -m compileall -q src analysis circuits stimuli studies training
 	for script in benchmarks/speed_*.py; do $(BIN)/python $$script || exit; done
 
 $(BIN)/python:

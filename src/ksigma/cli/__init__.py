@@ -1,7 +1,5 @@
 """The command line. Each command is one call of a function of `ksigma.studies`."""
 
-import atexit
-import gc
 import sys
 import warnings
 
@@ -21,6 +19,7 @@ from ksigma.cli import (
     threshold,
 )
 from ksigma.errors import KsigmaError
+from ksigma.runner.collector import collect_rarely
 
 app = typer.Typer(
     help="Neural circuits for saliency thresholds and attention, beside the analytic theory.",
@@ -47,9 +46,7 @@ app.add_typer(lateral.app, name="lateral")
 def main() -> None:
     """Exit with 0 when done, 1 when some items failed, 2 on an unusable call or input."""
     warnings.formatwarning = lambda message, *_, **__: f"Note: {message}\n"
-    # Searching the libraries' objects, as they load and at exit, is a fifth of a short command.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
+    collect_rarely()
     try:
         app()
     except (KsigmaError, OSError, MemoryError) as error:

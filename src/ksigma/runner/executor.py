@@ -14,6 +14,7 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from ksigma.errors import ParameterError, RunError
+from ksigma.runner.collector import collect_rarely
 from ksigma.runner.progress import progress_bar
 
 T = TypeVar("T")
@@ -96,7 +97,7 @@ def _on_processes(tasks: Sequence[_Task], count: int | None) -> Generator[tuple[
             "loky",
             return_as="generator_unordered",
             max_nbytes=None,
-            initializer=_exit_with,
+            initializer=_start_worker,
             initargs=(os.getpid(),),
         )
         results = pool(delayed(tasks[index])() for index in indices)
@@ -118,8 +119,9 @@ def _on_processes(tasks: Sequence[_Task], count: int | None) -> Generator[tuple[
                 yield suspect, _DIED
 
 
-def _exit_with(parent: int) -> None:
-    """End this worker soon after its parent, which has no chance to say so when it is killed."""
+def _start_worker(parent: int) -> None:
+    """Among other things, end soon after the parent, which cannot say so when it is killed."""
+    collect_rarely()
 
     def watch() -> None:
         while os.getppid() == parent:

@@ -119,5 +119,8 @@ def _draw_difference(predictor: Predictor, means: Mapping[str, Floats]) -> Pictu
         title = plain(f"Points: {true}. Lines: {rival}.")
         ax.set_title(f"{title}\n{ax.get_title()}".strip())
 
-    caption = "The true means, and the rival as it is fitted to them without noise."
+    caption = (
+        "The true means, and the rival as it is fitted to them without noise. Any zero contrast "
+        "is drawn left of the lowest other."
+    )
     return render(draw, "difference", caption, size=(5.5, 3.9), layout="none")
