@@ -135,7 +135,7 @@ def _finding(prefilter: bool, effects: Sequence[Row]) -> str:
     text = (
         f"Did the loops make a trained network's median channel heavy-tailed on natural images? "
         f"{_title(prefilter).capitalize()}, they {answer}. Its ξ ends above 0 in {heavy} of "
-        f"{len(effects)}, and rises over the loops in {rose}. "
+        f"{counted(len(effects), 'network')}, and rises over the loops in {rose}. "
         f"On average ξ goes from {_arrow(effects, 'tail_index', ' to ')}, and "
         f"the share of silent units from {_arrow(effects, 'silent', ' to ')}."
     )

@@ -141,10 +141,10 @@ def _draw(rows: list[Row], figure: Figure) -> None:
         for name, errors in circuits.items():
             axes[2].plot(sigma, 100 * errors, "o", color=COLOURS[name], label=spelled(name), **dots)
         axes[2].axhline(0, color=GREY, linewidth=1, zorder=0)
-        reach = max(1, 1.3 * np.abs(axes[2].get_ylim()).max())
+        reach = max(1, 1.5 * np.abs(axes[2].get_ylim()).max())
         axes[2].set(xlabel="σ of the formula", ylabel="error of the circuit's σ (%)")
         axes[2].set(ylim=(-reach, reach), title="Circuits against the formula")
-        axes[2].legend(loc="upper left", ncols=3)
+        axes[2].legend(loc="upper left", ncols=2)
     for ax in axes:
         plain_log_ticks(ax)
 

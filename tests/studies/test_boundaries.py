@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from ksigma.analysis.boundaries.scores import match_boundaries, score_boundaries
 from ksigma.circuits.frontends.contours import find_contours
 from ksigma.cli import app
-from ksigma.errors import InputError, ParameterError
+from ksigma.errors import InputError, ParameterError, RunError
 from ksigma.io.images import read_image
 from ksigma.io.truth import read_truth
 from ksigma.runner.runs import open_run
@@ -111,6 +111,24 @@ def test_an_image_past_the_limit_is_named_before_any_work(settings, tmp_path, mo
     monkeypatch.setattr("ksigma.circuits.frontends.contour_edges.MAX_PIXELS", 10_000)
     with pytest.raises(InputError, match=r"6\$\.png: the image has 10,800 pixels"):
         run_boundaries(settings, out=tmp_path / "run", workers=1)
+
+
+def test_running_out_of_memory_names_the_image_and_keeps_the_others(
+    settings, tmp_path, monkeypatch
+):
+    matched = []
+
+    def match(*args, **options):
+        matched.append(args)
+        if len(matched) == 4:
+            raise MemoryError
+        return match_boundaries(*args, **options)
+
+    monkeypatch.setattr("ksigma.studies.boundaries.run.match_boundaries", match)
+    with pytest.raises(RunError, match=r"x\^3\$.png ran out of memory"):
+        run_boundaries(settings, out=tmp_path / "run", workers=1)
+    assert len(run_boundaries(settings, out=tmp_path / "run", workers=1).rows()) == 7
+    assert len(matched) == 7 + 1
 
 
 def test_one_images_matches_plot_their_best_point():
