@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 Panels = dict[str, list[str]]
 
 _MOST_PANELS, _MOST_LINES, _MOST_FIGURES = 6, 12, 12
+_LEGEND_WIDTH, _KEY_WIDTH = 60, 8  # in characters
 
 
 def choose_panels(rows: list[Row], varied: list[str], wanted: Sequence[str]) -> Panels:
@@ -162,7 +163,22 @@ def _draw(
         plain_log_ticks(ax)
         if len(lines) > 1 and (entries := [line[1] for line in lines]) != explained:
             explained = entries
-            ax.legend(loc="lower left", bbox_to_anchor=(0, 1), ncols=min(len(lines), 3))
+            _draw_legend(ax, entries, labels.get(axes[1], axes[1]) if axes[1:] else "")
+
+
+def _draw_legend(ax: Axes, entries: list[str], setting: str) -> None:
+    """Name the setting once, since a legend that is wider than its panel squeezes the panels."""
+    short = [entry.replace(f"{setting} = ", "") for entry in entries]
+    columns = max(1, _LEGEND_WIDTH // (max(map(len, short)) + _KEY_WIDTH))
+    ax.legend(
+        ax.containers,
+        [plain(entry) for entry in short],
+        title=plain(setting),
+        alignment="left",
+        loc="lower left",
+        bbox_to_anchor=(0, 1),
+        ncols=min(columns, len(entries)),
+    )
 
 
 def _draw_line(

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 from ksigma.analysis import measure_sigma
@@ -21,6 +22,7 @@ from ksigma.studies import (
     run_sweep,
     run_threshold,
 )
+from ksigma.studies.sweep import plots as sweep_plots
 from ksigma.studies.sweep import run as sweep_run
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "runs").glob("sweep_*.toml"))
@@ -166,3 +168,14 @@ def test_runs_that_do_not_converge_count_in_the_curve_and_fail_nothing(ksigma, s
 def test_the_shipped_examples_are_valid():
     counts = [len(SweepSettings(**read_config(path)).cells()) for path in EXAMPLES]
     assert counts == [15, 9, 4, 15, 4, 7, 4, 4, 4, 4]
+
+
+@pytest.mark.parametrize("values", [[2, 4, 6], list(range(12)), ["a long name " * 3, "$b", "c"]])
+def test_a_legend_with_long_words_leaves_the_panels_their_width(values):
+    rows = [{"x": x, "s": s, "status": "ok", "a": x, "b": x} for x in (1, 2) for s in values]
+    figure = Figure(figsize=(11, 3.2), layout="constrained")
+    labels = {"s": "envelope of the filters (pixels)"}
+    sweep_plots._draw(rows, ["x", "s"], {"a": ["a"], "b": ["b"]}, labels, 2, figure)
+    figure.draw_without_rendering()
+    assert min(ax.get_position().width for ax in figure.axes) > 0.4
+    assert len(figure.axes[0].get_legend().get_texts()) == len(values)
