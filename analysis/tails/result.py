@@ -12,6 +12,7 @@ from ksigma.analysis.tails.heaviness import hill_curve, top_count
 from ksigma.analysis.tails.power_law import PowerLawFit, Tally
 from ksigma.arrays import Floats
 from ksigma.results import Result, axes_or_new
+from ksigma.words import listed, number, sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -179,7 +180,7 @@ class TailAssessment(Result):
     def tail_index_range(self) -> str:
         """The tail index's interval, in words."""
         low, high = self.tail_index_interval.low, self.tail_index_interval.high
-        return f"{_signed(low)} to {'1 or more' if high > _NEAR_LIMIT else _signed(high)}"
+        return f"{number(low)} to {'1 or more' if high > _NEAR_LIMIT else number(high)}"
 
     @property
     def tail_index_values(self) -> str:
@@ -320,7 +321,7 @@ class TailAssessment(Result):
         }[self.heavy_tailed]
         return (
             f"{answer}: the tail, taken as {self.tail_index_values}, {finding} an exponential "
-            f"(tail index {_signed(self.tail_index)}, 95% interval {self.tail_index_range}; "
+            f"(tail index {number(self.tail_index)}, 95% interval {self.tail_index_range}; "
             "an exponential has 0)."
         )
 
@@ -361,9 +362,11 @@ class TailAssessment(Result):
         level = [c.law for c in self.comparisons if c.favours == "neither" and not c.nested]
         if self.heavy_tailed == "yes":
             level = [law for law in level if law not in ("exponential", "Gaussian")]
-        *others, last = [_a(law) for law in level] or [""]
-        named = f"{', '.join(others)} or {last}" if others else last
-        caveat = f" {named[0].upper()}{named[1:]} fits those values about as well." if level else ""
+        caveat = ""
+        if level:
+            caveat = " " + sentence(
+                f"{listed(map(_a, level), 'or')} fits those values about as well"
+            )
         if self.heavy_tailed == "yes":
             return caveat
         if self.fit.xmax < math.inf:
@@ -391,10 +394,6 @@ def _heavy(interval: BootstrapInterval) -> Literal["yes", "no", "undecided"]:
 
 def _a(law: str) -> str:
     return f"an {law}" if law == "exponential" else f"a {law}"
-
-
-def _signed(index: float) -> str:
-    return f"{index:z.2f}".replace("-", "−")
 
 
 def _size(value: float) -> str:

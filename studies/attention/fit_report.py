@@ -14,8 +14,8 @@ from ksigma.analysis.gain.results import GAIN_LEVEL, GainFit
 from ksigma.runner.figures import GREY, RED, Picture, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import listed, number
 from ksigma.studies.attention.table import Group, GroupedTable
+from ksigma.words import listed, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

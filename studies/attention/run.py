@@ -25,11 +25,11 @@ from ksigma.runner.figures import render, shrink
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, start_run
-from ksigma.runner.words import listed
 from ksigma.studies.attention.forms import CircuitSettings
 from ksigma.studies.attention.pictures import ImageEffect, Viewing, image_effect
 from ksigma.studies.attention.scenes import RecordedNeuron, finish_scene
 from ksigma.studies.terms import defined
+from ksigma.words import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

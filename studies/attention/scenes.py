@@ -19,9 +19,9 @@ from ksigma.runner.figures import Picture, render
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, RunWriter
-from ksigma.runner.words import counted
 from ksigma.studies.attention.panels import Panel, draw_panels
 from ksigma.studies.attention.regimes import CONTRASTS, GAIN_TERMS, forms_panel, measure_gain
+from ksigma.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

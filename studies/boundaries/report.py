@@ -15,8 +15,8 @@ from ksigma.arrays import Floats, Mask
 from ksigma.runner.figures import plain, render, shrink
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, headed
-from ksigma.runner.words import bracketed, counted
 from ksigma.studies.terms import TERMS
+from ksigma.words import bracketed, counted
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

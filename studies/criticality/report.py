@@ -12,11 +12,11 @@ from ksigma.analysis.criticality.verdict import TRUSTED
 from ksigma.runner.figures import GREY, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Section
 from ksigma.runner.rows import Row, column, headed, rounded, where
-from ksigma.runner.words import counted
 from ksigma.studies.criticality.measures import CONDITIONS, EIGENVALUE_IMAGES
 from ksigma.studies.criticality.settings import CriticalitySettings
 from ksigma.studies.criticality.subjects import CONSTRUCTED
 from ksigma.studies.terms import TERMS
+from ksigma.words import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -15,13 +15,13 @@ from ksigma.arrays import Floats
 from ksigma.runner.figures import BLUE, GREEN, GREY, plain, plain_log_ticks, render
 from ksigma.runner.report import Badge, Link, Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import bracketed, counted, listed, number, sentence
 from ksigma.studies.hypotheses.catalogue import TOPICS
 from ksigma.studies.hypotheses.hypothesis import Evidence, Hypothesis, known
 from ksigma.studies.hypotheses.image_claims import ALVAREZ, STRICTER
 from ksigma.studies.hypotheses.settings import StudySettings
 from ksigma.studies.hypotheses.verdicts import Judgement
 from ksigma.studies.terms import defined
+from ksigma.words import bracketed, counted, listed, number, sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -16,7 +16,6 @@ from ksigma.runner.figures import BLUE, GREEN, GREY, RED, render
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, mean_of, where
 from ksigma.runner.runs import Run, start_run
-from ksigma.runner.words import counted, number
 from ksigma.studies.lateral.experiment import (
     SURVIVAL_SHARES,
     LateralExperimentSettings,
@@ -26,6 +25,7 @@ from ksigma.studies.lateral.experiment import (
 )
 from ksigma.studies.lateral.training import data_files
 from ksigma.studies.terms import TERMS
+from ksigma.words import counted, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -26,10 +26,10 @@ from ksigma.runner.progress import progress_bar
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, headed
 from ksigma.runner.runs import Run, RunWriter, open_run, start_run
-from ksigma.runner.words import counted
 from ksigma.studies.lateral.pictures import draw_curves, kernel_pictures
 from ksigma.training.presets import PRESETS, Preset
 from ksigma.training.settings import Architecture, Schedule
+from ksigma.words import counted
 
 if TYPE_CHECKING:
     from ksigma.training.checkpoint import Checkpoint

@@ -14,8 +14,8 @@ from ksigma.analysis.saliency.published import PERCENTILES, published_thresholds
 from ksigma.runner.figures import plain_log_ticks, render
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import bracketed, counted, number
 from ksigma.studies.terms import defined
+from ksigma.words import bracketed, counted, number
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -18,11 +18,11 @@ from ksigma.io.recordings.simulations import read_simulation
 from ksigma.runner.figures import BLUE, RED, plain, plain_log_ticks, render
 from ksigma.runner.report import Section, render_template
 from ksigma.runner.rows import Row, column, known_values, where
-from ksigma.runner.words import counted, sentence
 from ksigma.studies.firing import firing_section
 from ksigma.studies.simulate.measure import ONSET, Task, is_early
 from ksigma.studies.simulate.settings import SimulateSettings
 from ksigma.studies.terms import TERMS, defined
+from ksigma.words import counted, sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

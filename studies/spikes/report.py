@@ -13,13 +13,13 @@ from ksigma.analysis.responses import FEWEST_RESPONSES
 from ksigma.runner.figures import render
 from ksigma.runner.report import Badge, Section
 from ksigma.runner.rows import Row, column
-from ksigma.runner.words import number
 from ksigma.studies.spikes import figures
 from ksigma.studies.spikes.avalanches import AvalancheTests
 from ksigma.studies.spikes.measure import ACTUAL, Findings
 from ksigma.studies.spikes.responses import MOST_TESTED
 from ksigma.studies.spikes.settings import SpikesSettings
 from ksigma.studies.spikes.terms import table_of, terms_of
+from ksigma.words import number
 
 _TONES: dict[str, Literal["yes", "no"]] = {
     "near-critical": "yes",

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 
 from ksigma.runner.rows import Row
-from ksigma.runner.words import bracketed
 from ksigma.studies.terms import TERMS
+from ksigma.words import bracketed
 
 _COLUMNS: dict[str, tuple[str, str]] = {
     "data": ("data", ""),

@@ -15,7 +15,7 @@ import numpy as np
 from ksigma.runner.figures import GREY, Picture, plain, plain_log_ticks, render
 from ksigma.runner.report import display
 from ksigma.runner.rows import Row, columns_of
-from ksigma.runner.words import number
+from ksigma.words import number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

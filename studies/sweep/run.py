@@ -20,9 +20,9 @@ from ksigma.runner.report import Link, Section, display, flatten
 from ksigma.runner.rows import Row
 from ksigma.runner.runs import Run, open_run, start_run
 from ksigma.runner.storage import to_json
-from ksigma.runner.words import counted
 from ksigma.studies.commands import find_command
 from ksigma.studies.sweep.plots import choose_panels, describe_ranges, heading, plot_sweep
+from ksigma.words import counted
 
 MAX_CELLS = 100_000
 

@@ -12,9 +12,9 @@ from ksigma.arrays import Floats
 from ksigma.runner.figures import GREY, RED, plain_log_ticks, render
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, column, columns_of
-from ksigma.runner.words import counted, listed
 from ksigma.studies.terms import defined
 from ksigma.studies.threshold.looks import COLOURS, spelled
+from ksigma.words import counted, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

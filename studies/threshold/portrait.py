@@ -15,12 +15,12 @@ from ksigma.io.sources import Source
 from ksigma.runner.figures import GREY, plain_log_ticks, render, shrink
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row
-from ksigma.runner.words import sentence
 from ksigma.studies.threshold.explorer import View, explorer_view, trial_view
 from ksigma.studies.threshold.looks import COLOURS, spelled
 from ksigma.studies.threshold.measure import Item, Measurement, measure
 from ksigma.studies.threshold.recording import Firings, describe_recording
 from ksigma.studies.threshold.settings import ThresholdSettings
+from ksigma.words import sentence
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

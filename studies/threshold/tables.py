@@ -8,9 +8,9 @@ import numpy as np
 
 from ksigma.runner.report import Section
 from ksigma.runner.rows import Row, column, headed
-from ksigma.runner.words import counted
 from ksigma.studies.terms import defined
 from ksigma.studies.threshold.looks import spelled
+from ksigma.words import counted
 
 _THEORY = {
     "sigma": "σ",

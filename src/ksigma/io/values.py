@@ -16,6 +16,7 @@ from ksigma.io.regions import Region
 from ksigma.io.stored import reading
 from ksigma.io.tables import Table, read_table
 from ksigma.parameters import Parameters
+from ksigma.words import counted
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".dat", ".xlsx")
 
@@ -109,7 +110,7 @@ def read_responses(
     missing = known.size - int(np.count_nonzero(known))
     if missing == known.size:
         raise InputError(f"{path.name} holds only missing values")
-    said = [f"{missing:,} {what}{'s' * (missing > 1)}"] * bool(missing) + totals
+    said = [counted(missing, what)] * bool(missing) + totals
     region = Region(values.shape, (0, 0, 0, 0), known if missing else None, missing, tuple(said))
     return finite_array(region.select(values), path.name), region
 

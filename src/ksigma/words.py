@@ -1,4 +1,4 @@
-"""Numbers and lists as every report writes them."""
+"""Numbers and lists as every verdict and report writes them."""
 
 from collections.abc import Iterable
 
@@ -28,7 +28,7 @@ def sentence(text: str) -> str:
     return text[:1].upper() + text[1:] + "." * (not text.endswith((".", "?", "!")))
 
 
-def listed(items: Iterable[str]) -> str:
+def listed(items: Iterable[str], joint: str = "and") -> str:
     """The items as "a, b and c"."""
     *first, last = items
-    return f"{', '.join(first)} and {last}" if first else last
+    return f"{', '.join(first)} {joint} {last}" if first else last
