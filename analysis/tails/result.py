@@ -1,4 +1,4 @@
-"""What a tail test found, its verdict in plain words, and its plots."""
+"""What a tail test found, in numbers and in plain words."""
 
 from __future__ import annotations
 
@@ -6,9 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
 
-import numpy as np
-
-from ksigma.analysis.tails.heaviness import hill_curve, top_count
+from ksigma.analysis.tails.heaviness import top_count
+from ksigma.analysis.tails.plots import draw_density, draw_hill, draw_survival
 from ksigma.analysis.tails.power_law import PowerLawFit, Tally
 from ksigma.arrays import Floats
 from ksigma.results import Result, axes_or_new
@@ -236,17 +235,7 @@ class TailAssessment(Result):
         Axes
             The axes that were drawn on.
         """
-        ax, values, counts = axes_or_new(ax), self.tally.values, self.tally.counts
-        above = np.cumsum(counts[::-1])[::-1] / counts.sum()
-        by_rank = len(values) - np.geomspace(1, len(values), 300).astype(np.intp)
-        by_size = np.searchsorted(values, np.geomspace(values[0], values[-1], 200)[:-1])
-        shown = np.union1d(by_rank, by_size)
-        ax.loglog(values[shown], above[shown], "o", color="0.2", markersize=2, label="data")
-        shares = np.geomspace(1, 0.5 / self.fit.tail_count, 200)
-        line = shares * self.fit.tail_count / counts.sum()
-        ax.plot(self.fit.inverse_survival(shares), line, color="C1", label=self._fit_label())
-        ax.set(xlabel="value", ylabel="share of positive values at least this large")
-        return self._mark_xmin(ax)
+        return draw_survival(axes_or_new(ax), self.fit, self.tally)
 
     def plot_density(self, ax: Axes | None = None, *, bins: int = 40) -> Axes:
         """The density in logarithmic bins, with the fit.
@@ -263,21 +252,7 @@ class TailAssessment(Result):
         Axes
             The axes that were drawn on.
         """
-        ax, values, counts = axes_or_new(ax), self.tally.values, self.tally.counts
-        edges = np.geomspace(values[0], values[-1], bins + 1)
-        if self.fit.discrete:  # each bin holds a whole number of steps
-            steps = self.fit.grid.snap(edges)
-            edges = self.fit.grid.to_values(np.append(np.unique(steps[:-1]), steps[-1] + 1) - 0.5)
-            edges[0] = max(edges[0], values[0] / 100)  # bins' centres begin half a step from 0
-        density = np.histogram(values, edges, weights=counts, density=True)[0]
-        centres = np.sqrt(edges[:-1]) * np.sqrt(edges[1:])
-        ax.loglog(centres[density > 0], density[density > 0], "o", color="0.2", markersize=3)
-        ends = np.array([self.fit.xmin, values[-1]])
-        line = np.exp(self.fit.log_density(ends)) * self.fit.tail_count / counts.sum()
-        line /= self.fit.step
-        ax.plot(ends, line, color="C1", label=self._fit_label())
-        ax.set(xlabel="value", ylabel="probability density")
-        return self._mark_xmin(ax)
+        return draw_density(axes_or_new(ax), self.fit, self.tally, bins)
 
     def plot_hill(self, ax: Axes | None = None) -> Axes:
         """The exponent from the largest values, against their number; a power law is level.
@@ -292,26 +267,8 @@ class TailAssessment(Result):
         Axes
             The axes that were drawn on.
         """
-        ax, interval = axes_or_new(ax), self.exponent_interval
-        steps = self.fit.grid.to_steps(self.tally.values)
-        curve = hill_curve(Tally(steps, np.log(steps), self.tally.counts), self.fit.discrete)
-        ax.semilogx(*curve, color="0.2", label="Hill's estimate")
-        high = min(interval.high, max(2 * self.fit.exponent, ax.get_ylim()[1]))
-        ax.axhspan(interval.low, high, color="C1", alpha=0.15, label="95% interval")
-        ax.plot(self.fit.tail_count, self.fit.exponent, "o", color="C1", label=self._fit_label())
-        ax.set(xlabel="number of largest values", ylabel="exponent α")
-        ax.legend()
-        return ax
-
-    def _fit_label(self) -> str:
-        return f"power law, α = {self.fit.exponent:.2f}"
-
-    def _mark_xmin(self, ax: Axes) -> Axes:
-        ax.axvline(
-            self.fit.xmin, color="C1", linewidth=0.8, linestyle=":", label="start of the fit"
-        )
-        ax.legend(loc="lower left", frameon=True, edgecolor="none", framealpha=0.9)
-        return ax
+        low, high = self.exponent_interval.low, self.exponent_interval.high
+        return draw_hill(axes_or_new(ax), self.fit, self.tally, low, high)
 
     def _weight_verdict(self) -> str:
         answer, finding = {
