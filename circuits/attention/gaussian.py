@@ -15,9 +15,8 @@ from numpy.typing import DTypeLike
 from ksigma.arrays import Floats
 from ksigma.circuits.attention.grid import REACH
 
-_BLOCK = (
-    24  # columns of a band that are multiplied at once: fewer starve BLAS, more are mostly zeros
-)
+# Columns of a band that are multiplied at once: fewer starve BLAS, and more are mostly zeros.
+_BLOCK = 24
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ksigma.runner.executor import Workers
 from ksigma.runner.progress import progress_bar
-from ksigma.runner.rows import Row
+from ksigma.runner.rows import Row, where
 from ksigma.runner.runs import Run, start_run
 from ksigma.studies.criticality.checks import check_tools
 from ksigma.studies.criticality.measures import CONDITIONS, at_gain, over_loops
@@ -97,7 +97,7 @@ def _measure(settings: CriticalitySettings, point: Point) -> Row:
 
 
 def _headline(name: str, found: Row) -> Row:
-    loops = [row for row in found["loops"] if row["condition"] == "trained"]
+    loops = where(found["loops"], condition="trained")
     first, last = loops[0], loops[-1]
     row: Row = {
         "network": name,

@@ -32,10 +32,8 @@ In the usual 4 ms bins, the cells' regular firing hides the network's slow fluct
 
 _CELLS = "lateral_excitatory"
 _ONSET = 5.0  # seconds that are left out of the record
-_FRAME, _CONTRAST = (
-    0.02,
-    0.5,
-)  # of the flicker: in seconds, and as a share of the pictures' contrast
+_FRAME = 0.02  # seconds for which each frame of the flicker is shown
+_CONTRAST = 0.5  # of the flicker, as a share of the pictures' contrast
 
 
 def spiking_at_gain(

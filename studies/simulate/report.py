@@ -95,7 +95,7 @@ def opening(settings: SimulateSettings, rows: Sequence[Row], summary: dict[str, 
                 )
     if failed := _failed(rows):
         text += f" There is no result for {len(failed):,} of the rows; the reasons are below."
-    return text.replace("\n ", "\n")
+    return text
 
 
 def agreement(

@@ -65,7 +65,7 @@ def opening(rows: list[Row], summary: dict[str, Any], sigma: str) -> str:
         else:
             source = rows[int(np.nanargmax(np.abs(errors)))]["source"]
             text += f"{median:.2%} at the median, and by {worst:.2%} at worst, for {source}."
-    return text.replace("\n ", "\n")
+    return text
 
 
 def overview(rows: list[Row], summary: dict[str, Any]) -> Section:

@@ -1,7 +1,8 @@
 """``ksigma attention``: the normalization model's figures, a scene, a fit, or a plan."""
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal, TypeVar
 
 import typer
 
@@ -11,12 +12,13 @@ from ksigma.cli.options import (
     Decimal,
     Sheet,
     finish,
-    settings_from,
     with_common_options,
 )
 
 if TYPE_CHECKING:
     from ksigma.runner.runs import Run
+
+C = TypeVar("C", bound=Common)
 
 app = typer.Typer(help="The normalization model of attention.", no_args_is_help=True)
 
@@ -32,6 +34,13 @@ def _column(text: str) -> typer.models.OptionInfo:
         metavar="COLUMN", help=text, rich_help_panel=_COLUMNS
     )
     return option
+
+
+def _with_file(common: C, file: Path | None, example: str) -> C:
+    """The options of a command whose config may be given as its argument instead."""
+    if (file is None) == (common.config is None):
+        raise typer.BadParameter(f"give one TOML file, such as {example}")
+    return replace(common, config=file or common.config)
 
 
 @app.command()
@@ -67,11 +76,8 @@ def run(
     """Run the model on stimuli over space and feature, or on an image."""
     from ksigma.studies.attention.run import AttentionRunSettings, run_attention
 
-    if (file is None) == (common.config is None):
-        raise typer.BadParameter("give one TOML file, such as runs/attention_scene.toml")
-    settings = settings_from(
-        AttentionRunSettings, file or common.config, circuit=circuit, seed=common.seed
-    )
+    common = _with_file(common, file, "runs/attention_scene.toml")
+    settings = common.settings(AttentionRunSettings, circuit=circuit)
     finish(run_attention(settings, out=common.out))
 
 
@@ -209,15 +215,8 @@ def plan(
     """Simulate an experiment, and say how many trials tell two variants of the model apart."""
     from ksigma.studies.attention.model.plan import AttentionPlanSettings, run_attention_plan
 
-    if (file is None) == (common.config is None):
-        raise typer.BadParameter("give one TOML file, such as runs/attention_plan.toml")
-    settings = settings_from(
-        AttentionPlanSettings,
-        file or common.config,
-        power=power,
-        simulations=simulations,
-        seed=common.seed,
-    )
+    common = _with_file(common, file, "runs/attention_plan.toml")
+    settings = common.settings(AttentionPlanSettings, power=power, simulations=simulations)
     result = run_attention_plan(settings, out=common.out, workers=common.workers)
     finish(
         result, ["trials_per_point", "trials_in_all", "power", "truth_picked"] * bool(result.rows())
